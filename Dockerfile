@@ -1,0 +1,43 @@
+# The bases are arguments so that a mirror, or integration_tests/build-image.sh, can supply its own.
+ARG RUST_IMAGE=rust:1.95-bookworm
+# Any image with a statically linked /bin/busybox.
+ARG BUSYBOX_IMAGE=busybox:1.37-musl
+
+FROM ${BUSYBOX_IMAGE} AS busybox
+
+# Lays out, in /image, all that a connector's image holds besides its program.
+FROM ${RUST_IMAGE} AS toolchain
+COPY --from=busybox /bin/busybox /image/bin/busybox
+# Airbyte starts a connector from a script that needs sh, sleep and mv. The rest help to debug a pod.
+RUN for tool in sh sleep mv cat df env ls mkfifo ps; do ln -s busybox "/image/bin/$tool"; done \
+ && install -d -m 1777 /image/tmp \
+ && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
+ && echo 'airbyte:x:1000:1000::/tmp:/bin/sh' > /image/etc/passwd \
+ && echo 'airbyte:x:1000:' > /image/etc/group \
+ && echo 'hosts: files dns' > /image/etc/nsswitch.conf
+# A Rust program links to the same few C libraries as cargo does.
+RUN ldd "$(rustc --print sysroot)/bin/cargo" \
+  | grep -oE '/[^ ]*/(ld-linux[^ /]*|lib(c|m|gcc_s))\.so[^ ]*' \
+  | xargs cp --dereference --parents --target-directory /image
+COPY LICENSE /image/
+WORKDIR /project
+COPY . .
+
+FROM scratch AS runtime
+COPY --from=toolchain /image /
+ENV PATH=/usr/local/bin:/bin
+USER 1000:1000
+WORKDIR /tmp
+
+FROM toolchain AS build-destination
+# The sources are touched because cargo would take files older than its cache as unchanged.
+RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
+    find . -type f -exec touch {} + \
+ && CARGO_HOME=/cache/cargo cargo install --locked --path . --bin destination-gcs \
+      --target-dir "/cache/$(uname -m)" --root /installed
+
+# The last stage is the default target.
+FROM runtime AS destination-gcs
+COPY --from=build-destination /installed/bin/destination-gcs /usr/local/bin/
+ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/destination-gcs
+ENTRYPOINT ["/usr/local/bin/destination-gcs"]
