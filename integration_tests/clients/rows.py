@@ -1,0 +1,38 @@
+"""Reads objects back with libraries that share no code with the destination."""
+
+import csv
+import gzip
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import fastavro
+import pyarrow.parquet
+from lake import Json
+
+
+def read_file(path: Path) -> list[Json]:
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
+    if path.suffix == ".avro":
+        with path.open("rb") as container:
+            return [row for row in fastavro.reader(container) if isinstance(row, dict)]
+    with gzip.open(path, "rt", encoding="utf-8", newline="") as text:
+        if path.name.endswith(".csv.gz"):
+            return [json.loads(row["_airbyte_data"]) for row in csv.DictReader(text)]
+        return [json.loads(line)["_airbyte_data"] for line in text]
+
+
+def read_rows(paths: list[Path]) -> list[Json]:
+    return [row for path in paths for row in read_file(path)]
+
+
+def comparable(rows: list[Json]) -> list[Json]:
+    """source-faker's rows in id order, with no metadata, and with timestamps parsed where they are text."""
+
+    def parsed(name: str, value: Any) -> Any:
+        return datetime.fromisoformat(value) if name.endswith("_at") and isinstance(value, str) else value
+
+    fields = [{name: parsed(name, value) for name, value in row.items() if not name.startswith("_")} for row in rows]
+    return sorted(fields, key=lambda row: row["id"])

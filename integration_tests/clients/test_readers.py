@@ -1,0 +1,183 @@
+"""DuckDB and Spark read every format and column type, with the options that docs/readers.md gives."""
+
+import json
+from datetime import UTC, date, datetime, time
+from importlib.resources import files
+
+import duckdb
+import pytest
+from lake import EMITTED_AT, FORMATS, PARQUET
+from pyspark.sql import SparkSession
+
+TEXT = 'a "quoted", back\\slashed\r\nline: é 顧客 😀'
+INTEGER, STRING = {"type": "integer"}, {"type": "string"}
+TIMESTAMP, TIME = STRING | {"format": "date-time"}, STRING | {"format": "time"}
+
+# Name: the JSON Schema, the value that the source sends, and the value in a typed column.
+COLUMNS: dict[str, tuple] = {
+    "text": (STRING, TEXT, TEXT),
+    "empty": (STRING, "", ""),
+    "flag": ({"type": "boolean"}, True, True),
+    "whole": (INTEGER, 2**63 - 1, 2**63 - 1),
+    "fraction": ({"type": "number"}, -0.125, -0.125),
+    "day": (STRING | {"format": "date"}, "1969-12-31", date(1969, 12, 31)),
+    "instant": (TIMESTAMP, "2026-03-04T05:06:07.123456+02:00", datetime(2026, 3, 4, 3, 6, 7, 123456, UTC)),
+    "wall": (
+        TIMESTAMP | {"airbyte_type": "timestamp_without_timezone"},
+        "2026-03-04T05:06:07",
+        datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC),
+    ),
+    "zoned_clock": (TIME, "01:00:00+02:00", time(23)),
+    "clock": (TIME | {"airbyte_type": "time_without_timezone"}, "05:06:07.5", time(5, 6, 7, 500000)),
+    "nested": ({"properties": {"a": INTEGER, "b": {"properties": {"c": STRING}}}}, *[{"a": 1, "b": {"c": "x"}}] * 2),
+    "list": ({"type": "array", "items": INTEGER}, *[[1, None, 3]] * 2),
+    "grid": ({"type": "array", "items": {"type": "array", "items": INTEGER}}, *[[[1], [], [2, 3]]] * 2),
+    "lines": ({"type": "array", "items": {"properties": {"n": INTEGER}}}, *[[{"n": 1}, {"n": None}]] * 2),
+    "schemaless": ({"type": "object"}, {"any": [1]}, '{"any":[1]}'),
+    "untyped": ({}, 5, "5"),
+}
+PROPERTIES = {"id": INTEGER} | {name: schema for name, (schema, _, _) in COLUMNS.items()}
+NULLS = {"id": 2} | dict.fromkeys(COLUMNS)
+SENT = [{"id": 1} | {name: sent for name, (_, sent, _) in COLUMNS.items()}, NULLS]
+TYPED = [{"id": 1} | {name: typed for name, (_, _, typed) in COLUMNS.items()}, NULLS]
+FLAT = {"flattening": "Root level flattening"}
+
+TYPED_FORMATS = {
+    **{
+        f"parquet-{codec}": {"format_type": "Parquet", "compression_codec": codec}
+        for codec in ("UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD", "LZ4_RAW")
+    },
+    **{
+        f"avro-{codec}": {"format_type": "Avro", "compression_codec": {"codec": codec}}
+        for codec in ("no compression", "snappy", "Deflate")
+    },
+}
+
+
+class DuckDb:
+    each_change = ", unnest(_airbyte_meta.changes) AS changes(c)"
+    union_members = "either.u0 AS s, either.u1 AS n"
+
+    def __init__(self):
+        self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.db.load_extension(
+            str(files("duckdb_extension_avro") / f"extensions/v{duckdb.__version__}/avro.duckdb_extension")
+        )
+
+    def open(self, format, folder):
+        function, options = {
+            "Parquet": ("read_parquet", ""),
+            "Avro": ("read_avro", ""),
+            "JSONL": ("read_json", ", maximum_depth = 1"),
+            "CSV": ("read_csv", ", all_varchar = true, allow_quoted_nulls = false"),
+        }[format["format_type"]]
+        self.db.sql(f"CREATE OR REPLACE VIEW items AS FROM {function}('{folder}/**'{options})")
+
+    def query(self, sql):
+        return self.db.sql(sql).fetch_arrow_table().to_pylist()
+
+    def from_json(self, row):
+        """At a depth of 1, every column is JSON text."""
+        return {name: text and json.loads(text) for name, text in row.items()}
+
+
+class Spark:
+    each_change = "LATERAL VIEW explode(_airbyte_meta.changes) AS c"
+    union_members = "either.member0 AS s, either.member1 AS n"
+
+    def __init__(self):
+        settings = {"spark.ui.enabled": "false", "spark.sql.timeType.enabled": "true"}
+        self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+
+    def open(self, format, folder):
+        name, options = {
+            "Parquet": ("parquet", {}),
+            "Avro": ("org.apache.spark.sql.avro.AvroFileFormat", {}),
+            "JSONL": ("json", {}),
+            "CSV": ("csv", {"header": "true", "escape": '"', "multiLine": "true"}),
+        }[format["format_type"]]
+        self.session.read.format(name).options(**options).load(str(folder)).createOrReplaceTempView("items")
+
+    def query(self, sql):
+        return [row.asDict(recursive=True) for row in self.session.sql(sql).collect()]
+
+    def from_json(self, row):
+        return row
+
+
+@pytest.fixture(scope="module", params=[DuckDb, Spark])
+def engine(request):
+    return request.param()
+
+
+def load(engine, lake, format, properties=PROPERTIES, rows=SENT, **settings):
+    """Syncs the rows, and shows them to the engine as the view `items`."""
+    lake.write(properties, rows, format=format, **settings)
+    paths = lake.download()
+    engine.open(format, lake.folder / "lake/items")
+    return paths
+
+
+def in_utc(row):
+    return {name: value.astimezone(UTC) if isinstance(value, datetime) else value for name, value in row.items()}
+
+
+@pytest.mark.parametrize("format", TYPED_FORMATS.values(), ids=TYPED_FORMATS)
+def test_typed_columns_hold_the_right_values(engine, lake, format):
+    load(engine, lake, format)
+    assert [in_utc(row) for row in engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items ORDER BY id")] == TYPED
+    [row] = engine.query("SELECT * FROM items WHERE id = 1")
+    assert in_utc(row)["_airbyte_extracted_at"] == datetime.fromtimestamp(EMITTED_AT / 1000, UTC)
+    assert row["_airbyte_meta"] == {"sync_id": 0, "changes": []}
+
+
+def test_a_parquet_union_says_which_member_holds_the_value(engine, lake):
+    load(engine, lake, PARQUET, {"id": INTEGER, "either": {"type": ["string", "integer"]}}, [{"id": 1, "either": 5}])
+    assert engine.query("SELECT either FROM items") == [{"either": {"type": "integer", "string": None, "integer": 5}}]
+
+
+def test_an_avro_union_keeps_each_values_type(engine, lake):
+    rows = [{"either": 5}, {"either": "five"}]
+    load(engine, lake, FORMATS["avro"], {"either": {"type": ["string", "integer"]}}, rows)
+    assert engine.query(f"SELECT {engine.union_members} FROM items") == [{"s": None, "n": 5}, {"s": "five", "n": None}]
+
+
+@pytest.mark.parametrize("format", [FORMATS["avro"], PARQUET], ids=["avro", "parquet"])
+def test_one_query_gets_a_kept_value_back(engine, lake, format):
+    load(engine, lake, format, {"id": INTEGER, "quantity": INTEGER}, [{"id": 1, "quantity": "a dozen"}, {"id": 2}])
+    sql = f"SELECT id, quantity, c.field, c.reason FROM items {engine.each_change} WHERE c.change = 'ORIGINAL'"
+    assert engine.query(sql) == [{"id": 1, "quantity": None, "field": "quantity", "reason": '"a dozen"'}]
+
+
+@pytest.mark.parametrize("compression", ["GZIP", "No Compression"])
+@pytest.mark.parametrize("name", ["jsonl", "csv"])
+def test_unflattened_text_holds_the_records(engine, lake, name, compression):
+    load(engine, lake, FORMATS[name] | {"compression": {"compression_type": compression}})
+    cells = [row["_airbyte_data"] for row in engine.query("SELECT _airbyte_data FROM items")]
+    assert [json.loads(cell) if isinstance(cell, str) else cell for cell in cells] == SENT
+
+
+def test_flat_jsonl_holds_the_values_as_sent(engine, lake):
+    load(engine, lake, FORMATS["jsonl"] | FLAT)
+    rows = engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items")
+    assert [engine.from_json(row) for row in rows] == SENT
+
+
+def test_flat_csv_holds_each_values_text_and_tells_null_from_empty(engine, lake):
+    def cell(value):
+        return value if value is None or isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+    load(engine, lake, FORMATS["csv"] | FLAT)
+    expected = [{name: cell(value) for name, value in row.items()} for row in SENT]
+    assert engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items") == expected
+
+
+@pytest.mark.parametrize("key", ["day", "created"], ids=["own key", "key named like the column"])
+def test_a_filter_on_the_partition_key_skips_the_other_folders(engine, lake, key):
+    rows = [{"id": day, "created": f"2026-03-0{day}T12:00:00Z"} for day in (1, 2, 3)]
+    path_format = f"${{STREAM_NAME}}/{key}=${{FIELD:created:%Y-%m-%d}}/"
+    paths = load(engine, lake, PARQUET, {"id": INTEGER, "created": TIMESTAMP}, rows, gcs_path_format=path_format)
+    assert len(paths) == 3
+
+    paths[2].write_bytes(b"Opening this file fails the query.")
+    assert engine.query(f"SELECT id FROM items WHERE {key} = DATE '2026-03-02'") == [{"id": 2}]
