@@ -2,11 +2,11 @@
 
 import json
 import tomllib
-from importlib.resources import files
 
 import jsonschema
 import pytest
 import yaml
+from airbyte_connector_models.metadata.v0.connector_metadata_definition_v0 import ConnectorMetadataDefinitionV0
 from airbyte_protocol.models import ConnectorSpecification
 from lake import PROJECT, SAMPLE
 
@@ -16,9 +16,7 @@ CONFIG = json.loads((SAMPLE / "config.json").read_text())
 
 
 def test_metadata_fits_airbytes_schema():
-    schema = files("airbyte_connector_models.metadata.v0") / "ConnectorMetadataDefinitionV0.json"
-    # jsonschema.validate would refuse the schema itself, for a fault in a part that only the registry fills in.
-    jsonschema.Draft7Validator(json.loads(schema.read_text())).validate(METADATA)
+    assert ConnectorMetadataDefinitionV0.model_validate(METADATA).data.supports_refreshes
 
 
 def test_image_tag_is_the_crates_version():
