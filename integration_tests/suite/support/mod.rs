@@ -10,6 +10,7 @@ pub mod loopback;
 pub mod outcome;
 pub mod process;
 pub mod read;
+pub mod seeds;
 pub mod sockets;
 pub mod tokens;
 

@@ -1,0 +1,118 @@
+//! `${FIELD:...}` in paths.
+
+use super::prelude::*;
+
+fn partitioned(format: Value, folder: &str) -> Destination {
+    destination(format).with("gcs_path_format", format!("${{STREAM_NAME}}/{folder}/"))
+}
+
+fn events() -> Stream {
+    stream("events").columns(json!({"id": {"type": "integer"}, "key": {"type": "string"}}))
+}
+
+/// Asserts that a record with each JSON text as its `key` lands in the folder beside it.
+#[track_caller]
+fn assert_folders(template: &str, cases: &[(&str, &str)]) {
+    let record = |(id, (key, _)): (usize, &(&str, &str))| events().raw_record(&format!(r#"{{"id":{id},"key":{key}}}"#));
+    for format in [jsonl(), parquet()] {
+        let out = partitioned(format, template);
+        out.sync(&events(), cases.iter().enumerate().map(record).collect::<Vec<_>>());
+        for (id, (key, folder)) in (0..).zip(cases) {
+            assert!(out.ids_under(&format!("out/events/{folder}/0.")).contains(&id), "{key}: {:?}", out.gcs.keys());
+        }
+    }
+}
+
+#[test]
+fn a_value_becomes_one_harmless_path_segment() {
+    assert_folders(
+        "${FIELD:key}",
+        &[
+            (r#""São Paulo""#, "São Paulo"),
+            (r#""\u00e9\t""#, "é%09"),
+            (r#""a/b%#[]*?""#, "a%2Fb%25%23%5B%5D%2A%3F"),
+            (r#"".""#, "_"),
+            (r#""..""#, "__"),
+            (r#""${YEAR}""#, "${YEAR}"),
+            ("12", "12"),
+            ("true", "true"),
+            ("null", "__HIVE_DEFAULT_PARTITION__"),
+            (r#""""#, "__HIVE_DEFAULT_PARTITION__"),
+        ],
+    );
+}
+
+#[test]
+fn dates_and_timestamps_are_formatted_in_utc() {
+    assert_folders(
+        "day=${FIELD:key:%Y-%m-%d}/hour=${FIELD:key:%H}",
+        &[
+            (r#""2025-06-30""#, "day=2025-06-30/hour=00"),
+            (r#""2025-06-30T22:15:00-04:00""#, "day=2025-07-01/hour=02"),
+            (r#""2025-06-30 09:00:00.25""#, "day=2025-06-30/hour=09"),
+            (r#""2025-06-31""#, "day=__HIVE_DEFAULT_PARTITION__/hour=__HIVE_DEFAULT_PARTITION__"),
+        ],
+    );
+}
+
+#[test]
+fn each_partition_gets_one_object_with_its_rows_in_order_and_its_column_kept() {
+    for (format, extension) in every_format() {
+        let out = partitioned(format, "k=${FIELD:key}");
+        let records: Vec<_> =
+            (0..90).map(|id| events().record(json!({"key": format!("p{}", id % 3), "id": id}))).collect();
+        out.sync(&events(), records);
+        assert_eq!(out.gcs.keys(), [0, 1, 2].map(|partition| format!("out/events/k=p{partition}/0{extension}")));
+        assert_eq!(out.ids_under("out/events/k=p1/"), (1..90).step_by(3).collect::<Vec<_>>());
+        assert!(out.rows_under("out/events/k=p1/").iter().all(|row| read::column(row, "key") == "p1"));
+    }
+}
+
+#[test]
+fn only_a_top_level_field_partitions() {
+    let out = partitioned(jsonl(), "${FIELD:key}");
+    out.sync(&events(), events().record(json!({"inner": {"key": "nested"}})));
+    assert_eq!(out.gcs.keys(), ["out/events/__HIVE_DEFAULT_PARTITION__/0.jsonl"]);
+}
+
+#[test]
+fn values_that_render_alike_lose_no_row() {
+    let out = partitioned(jsonl(), "${FIELD:key}");
+    let keys = [json!("_"), json!("."), json!(1), json!("1")];
+    out.sync(&events(), (0..4).map(|id| events().record(json!({"id": id, "key": keys[id]}))).collect::<Vec<_>>());
+    assert_eq!((out.ids_under("out/events/_/").len(), out.ids_under("out/events/1/").len()), (2, 2));
+}
+
+#[test]
+fn more_partitions_than_may_be_open_lose_no_row() {
+    let out = partitioned(jsonl(), "${FIELD:key}");
+    let records: Vec<_> = (0..1150).map(|id| events().record(json!({"id": id, "key": id % 1100}))).collect();
+    assert_eq!(out.sync(&events(), vec![records, vec![events().state(1)]]).cursors(), [1]);
+    let mut ids = out.ids();
+    ids.sort_unstable();
+    assert_eq!(ids, range(0..1150));
+}
+
+#[test]
+fn appends_go_on_numbering_within_each_partition() {
+    let out = partitioned(jsonl(), "${FIELD:key}");
+    let records = |keys: [&str; 2]| keys.map(|key| events().record(json!({"key": key}))).to_vec();
+    out.sync(&events(), records(["a", "b"]));
+    out.sync(&events(), records(["b", "c"]));
+    assert_eq!(out.gcs.keys(), ["a/0", "b/0", "b/1", "c/0"].map(|name| format!("out/events/{name}.jsonl")));
+}
+
+#[test]
+fn an_overwrite_clears_partitions_that_it_no_longer_writes() {
+    let out = partitioned(jsonl(), "k=${FIELD:key}");
+    let first: Vec<_> = [json!("a/é"), json!("b"), Value::Null].map(|key| events().record(json!({"key": key}))).into();
+    out.sync(&events(), first);
+    out.gcs.put("out/events/k=b/deeper/0.jsonl", "", &[]);
+    out.sync(&events().ids(8, 8, 32), events().record(json!({"key": "c"})));
+    assert_eq!(out.gcs.keys(), ["out/events/k=b/deeper/0.jsonl", "out/events/k=c/0.jsonl"]);
+}
+
+#[test]
+fn a_bad_date_format_is_a_config_error() {
+    assert_mentions(&partitioned(jsonl(), "${FIELD:key:%Q}").check().not_connected(), &["%Q"]);
+}
