@@ -1,0 +1,331 @@
+use wide::{u8x16, u8x32};
+
+use super::{Number, Text, window};
+
+/// The deepest nesting of objects and arrays that a value may have.
+pub const MAX_DEPTH: u32 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Syntax,
+    TooDeep,
+}
+
+type Result<T> = std::result::Result<T, Fault>;
+
+/// The text of one valid JSON value.
+#[derive(Clone, Copy, Debug)]
+pub struct Span<'a> {
+    pub bytes: &'a [u8],
+    /// Whether there may be blanks between its tokens.
+    pub spaced: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Token<'a> {
+    Null,
+    Bool(bool),
+    Number(Number<'a>),
+    String(Text<'a>),
+    /// An object or an array.
+    Nested(Span<'a>),
+}
+
+pub type Member<'a> = (Text<'a>, Span<'a>);
+
+/// An object key with its quotes and colon, ready to be compared in one step.
+#[derive(Clone, Debug)]
+pub struct KeyPattern {
+    head: u8x32,
+    head_mask: u32,
+    text: Box<[u8]>,
+}
+
+/// Walks JSON whose UTF-8 is already checked. A line feed is no blank here, so a value cannot outrun its line.
+#[derive(Clone)]
+pub struct Cursor<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    depth: u32,
+    /// One past the last blank that was skipped.
+    last_blank: usize,
+}
+
+impl KeyPattern {
+    pub fn new(key: &str) -> Self {
+        let mut text = Vec::new();
+        super::quote(key, &mut text);
+        text.push(b':');
+        let head_mask = u32::MAX >> 32usize.saturating_sub(text.len());
+        Self { head: u8x32::from_array(window(&text, 0)), head_mask, text: text.into() }
+    }
+}
+
+impl<'a> Span<'a> {
+    pub fn is_null(&self) -> bool {
+        self.bytes == b"null"
+    }
+
+    pub fn token(&self) -> Token<'a> {
+        match self.bytes.first() {
+            Some(b'{' | b'[') => Token::Nested(*self),
+            _ => Cursor::new(self.bytes).token().unwrap_or(Token::Null),
+        }
+    }
+
+    /// Appends the value without the blanks between its tokens.
+    #[inline]
+    pub fn write_compact(&self, out: &mut Vec<u8>) {
+        if self.spaced { self.write_without_blanks(out) } else { out.extend_from_slice(self.bytes) }
+    }
+
+    /// The value without the blanks between its tokens, written to `buffer` if it has any.
+    #[inline]
+    pub fn compact_in<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b [u8]
+    where
+        'a: 'b,
+    {
+        if !self.spaced {
+            return self.bytes;
+        }
+        buffer.clear();
+        self.write_without_blanks(buffer);
+        buffer
+    }
+
+    fn write_without_blanks(&self, out: &mut Vec<u8>) {
+        let mut cursor = Cursor::new(self.bytes);
+        while let Some(rest @ [byte, ..]) = self.bytes.get(cursor.at..) {
+            let start = cursor.at;
+            if *byte == b'"' && cursor.string().is_ok() {
+                super::append_prefix(out, rest, cursor.at - start);
+                continue;
+            }
+            if *byte > b' ' {
+                out.push(*byte);
+            }
+            cursor.at += 1;
+        }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0, depth: 0, last_blank: 0 }
+    }
+
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    #[inline(always)]
+    pub fn span_from(&self, start: usize) -> Span<'a> {
+        Span { bytes: &self.bytes[start..self.at], spaced: self.last_blank > start }
+    }
+
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or(0)
+    }
+
+    /// Moves to the next byte that is not blank and returns it; 0 at the end.
+    #[inline(always)]
+    pub fn peek(&mut self) -> u8 {
+        let mut byte = self.byte(self.at);
+        while byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\r') {
+            self.at += 1;
+            self.last_blank = self.at;
+            byte = self.byte(self.at);
+        }
+        byte
+    }
+
+    #[inline(always)]
+    pub fn eat_byte(&mut self, byte: u8) -> bool {
+        let found = self.byte(self.at) == byte || self.peek() == byte;
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, byte: u8) -> Result<()> {
+        if self.eat_byte(byte) { Ok(()) } else { Err(Fault::Syntax) }
+    }
+
+    #[inline(always)]
+    pub fn eat(&mut self, text: &[u8]) -> bool {
+        let found = self.bytes.get(self.at..self.at + text.len()) == Some(text);
+        self.at += if found { text.len() } else { 0 };
+        found
+    }
+
+    #[inline(always)]
+    pub fn eat_key(&mut self, key: &KeyPattern) -> bool {
+        self.peek();
+        let equal = u8x32::from_array(window(self.bytes, self.at)).simd_eq(key.head).to_bitmask();
+        if !equal & key.head_mask != 0 {
+            return false;
+        }
+        if key.text.len() > 32 {
+            return self.eat(&key.text);
+        }
+        self.at += key.text.len();
+        true
+    }
+
+    /// Steps over the opening bracket that `peek` returned. Returns whether an item comes before `close`.
+    #[inline(always)]
+    pub fn enter(&mut self, close: u8) -> Result<bool> {
+        if self.depth == MAX_DEPTH {
+            return Err(Fault::TooDeep);
+        }
+        self.at += 1;
+        if self.peek() == close {
+            self.at += 1;
+            return Ok(false);
+        }
+        self.depth += 1;
+        Ok(true)
+    }
+
+    /// After an item of a container that was entered: whether another follows.
+    #[inline(always)]
+    pub fn more(&mut self, close: u8) -> Result<bool> {
+        let more = self.separator(close)?;
+        self.depth -= u32::from(!more);
+        Ok(more)
+    }
+
+    /// Like `more`, for containers that do not count towards the depth.
+    #[inline(always)]
+    pub fn separator(&mut self, close: u8) -> Result<bool> {
+        let byte = self.peek();
+        if byte != b',' && byte != close {
+            return Err(Fault::Syntax);
+        }
+        self.at += 1;
+        Ok(byte == b',')
+    }
+
+    /// Reads a key and its colon.
+    #[inline(always)]
+    pub fn key(&mut self) -> Result<Text<'a>> {
+        if self.peek() != b'"' {
+            return Err(Fault::Syntax);
+        }
+        let key = self.string()?;
+        self.expect(b':')?;
+        Ok(key)
+    }
+
+    /// Reads the string whose opening quote `peek` returned.
+    #[inline(always)]
+    pub fn string(&mut self) -> Result<Text<'a>> {
+        let start = self.at + 1;
+        let mut at = start;
+        let mut escaped = false;
+        loop {
+            let chunk = u8x16::from_array(window(self.bytes, at));
+            let controls = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
+            let stops =
+                (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | controls).to_bitmask();
+            if stops == 0 {
+                at += 16;
+                continue;
+            }
+            at += stops.trailing_zeros() as usize;
+            if self.byte(at) == b'"' {
+                self.at = at + 1;
+                return Ok(Text::new(&self.bytes[start..], at - start, escaped));
+            }
+            at += escape_length(self.bytes, at)?;
+            escaped = true;
+        }
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self) -> Result<Number<'a>> {
+        let number = Number::scan(self.bytes, self.at).ok_or(Fault::Syntax)?;
+        self.at += number.text.len();
+        Ok(number)
+    }
+
+    #[inline(always)]
+    pub fn token(&mut self) -> Result<Token<'a>> {
+        match self.peek() {
+            b'"' => self.string().map(Token::String),
+            b'-' | b'0'..=b'9' => self.number().map(Token::Number),
+            b'{' | b'[' => {
+                let start = self.at;
+                self.skip_nested()?;
+                Ok(Token::Nested(self.span_from(start)))
+            }
+            b'n' if self.eat(b"null") => Ok(Token::Null),
+            b't' if self.eat(b"true") => Ok(Token::Bool(true)),
+            b'f' if self.eat(b"false") => Ok(Token::Bool(false)),
+            _ => Err(Fault::Syntax),
+        }
+    }
+
+    /// Checks the next value and returns its text.
+    #[inline(always)]
+    pub fn value(&mut self) -> Result<Span<'a>> {
+        self.peek();
+        let start = self.at;
+        self.token()?;
+        Ok(self.span_from(start))
+    }
+
+    /// Replaces `members` with those of the object whose brace `peek` returned.
+    pub fn members(&mut self, members: &mut Vec<Member<'a>>) -> Result<()> {
+        members.clear();
+        let mut more = self.enter(b'}')?;
+        while more {
+            members.push((self.key()?, self.value()?));
+            more = self.more(b'}')?;
+        }
+        Ok(())
+    }
+
+    fn skip_nested(&mut self) -> Result<()> {
+        // A local copy stays in registers.
+        let mut cursor = self.clone();
+        let close = if cursor.byte(cursor.at) == b'{' { b'}' } else { b']' };
+        let mut more = cursor.enter(close)?;
+        while more {
+            if close == b'}' {
+                cursor.key()?;
+            }
+            if matches!(cursor.peek(), b'{' | b'[') {
+                *self = cursor;
+                self.skip_nested()?;
+                cursor = self.clone();
+            } else {
+                cursor.scalar()?;
+            }
+            more = cursor.more(close)?;
+        }
+        *self = cursor;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<()> {
+        match self.byte(self.at) {
+            b'"' => self.string().map(drop),
+            b'-' | b'0'..=b'9' => self.number().map(drop),
+            _ if self.eat(b"null") || self.eat(b"true") || self.eat(b"false") => Ok(()),
+            _ => Err(Fault::Syntax),
+        }
+    }
+}
+
+#[inline]
+fn escape_length(bytes: &[u8], at: usize) -> Result<usize> {
+    match window::<6>(bytes, at) {
+        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(2),
+        [b'\\', b'u', hex @ ..] if super::text::code_unit(hex).is_some() => Ok(6),
+        _ => Err(Fault::Syntax),
+    }
+}

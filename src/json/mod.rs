@@ -1,0 +1,43 @@
+//! A validating JSON cursor that borrows from its input and builds no tree.
+//!
+//! Records keep the source's own text for each value, so the cursor hands out spans rather than parsed values.
+
+mod cursor;
+mod number;
+mod text;
+
+pub use cursor::{Cursor, Fault, KeyPattern, MAX_DEPTH, Member, Span, Token};
+pub use number::Number;
+pub use text::{Text, quote};
+
+/// Appends the first `len` bytes of `source`. A copy of fixed size is much cheaper than a call to `memcpy`.
+#[inline(always)]
+pub fn append_prefix(out: &mut Vec<u8>, source: &[u8], len: usize) {
+    match source.first_chunk::<32>() {
+        Some(chunk) if len <= 32 => {
+            let end = out.len() + len;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&source[..len]),
+    }
+}
+
+/// The `N` bytes at `at`, with zeros past the end.
+#[inline(always)]
+pub fn window<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    #[cold]
+    fn padded<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+        let rest = bytes.get(at..).unwrap_or_default();
+        let mut window = [0; N];
+        window[..rest.len()].copy_from_slice(rest);
+        window
+    }
+    match bytes.get(at..at + N).and_then(<[u8]>::first_chunk) {
+        Some(window) => *window,
+        None => padded(bytes, at),
+    }
+}
+
+#[cfg(test)]
+mod tests;

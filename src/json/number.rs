@@ -1,0 +1,106 @@
+use super::window;
+
+const POWERS_OF_TEN: [u64; 16] = {
+    let mut powers = [1; 16];
+    let mut i = 1;
+    while i < 16 {
+        powers[i] = powers[i - 1] * 10;
+        i += 1;
+    }
+    powers
+};
+
+/// A JSON number: its text, and its digits as they were met while checking it.
+#[derive(Clone, Copy, Debug)]
+pub struct Number<'a> {
+    pub text: &'a [u8],
+    /// All digits as one integer. It wraps past 19 of them.
+    mantissa: u64,
+    digits: usize,
+    fraction_digits: usize,
+    negative: bool,
+    has_exponent: bool,
+}
+
+impl<'a> Number<'a> {
+    #[inline(always)]
+    pub(super) fn scan(bytes: &'a [u8], start: usize) -> Option<Self> {
+        let negative = bytes.get(start) == Some(&b'-');
+        let first = start + usize::from(negative);
+        let mut mantissa = 0;
+        let whole_digits = scan_digits(bytes, first, &mut mantissa);
+        if whole_digits == 0 || (whole_digits > 1) & (bytes[first] == b'0') {
+            return None;
+        }
+        let mut at = first + whole_digits;
+        let mut fraction_digits = 0;
+        if bytes.get(at) == Some(&b'.') {
+            fraction_digits = scan_digits(bytes, at + 1, &mut mantissa);
+            if fraction_digits == 0 {
+                return None;
+            }
+            at += 1 + fraction_digits;
+        }
+        let has_exponent = matches!(bytes.get(at), Some(b'e' | b'E'));
+        if has_exponent {
+            at += 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-')));
+            match scan_digits(bytes, at, &mut 0) {
+                0 => return None,
+                count => at += count,
+            }
+        }
+        let digits = whole_digits + fraction_digits;
+        Some(Self { text: &bytes[start..at], mantissa, digits, fraction_digits, negative, has_exponent })
+    }
+
+    /// Whether it is spelled without a fraction or an exponent.
+    #[inline(always)]
+    pub fn is_integer(&self) -> bool {
+        self.fraction_digits == 0 && !self.has_exponent
+    }
+
+    /// The value of an integer of up to 18 digits.
+    #[inline(always)]
+    pub fn as_short_integer(&self) -> Option<i64> {
+        let magnitude = self.mantissa as i64;
+        (self.is_integer() && self.digits <= 18).then(|| if self.negative { -magnitude } else { magnitude })
+    }
+
+    /// Whether a double is sure to keep all its digits.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        self.digits <= 15
+    }
+
+    /// The nearest double; infinite on overflow.
+    #[inline(always)]
+    pub fn as_f64(&self) -> f64 {
+        if !self.is_short() || self.has_exponent {
+            return fast_float2::parse(self.text).unwrap_or(f64::INFINITY);
+        }
+        // Both operands are exact, so the one rounding of the division is the right one.
+        let magnitude = self.mantissa as i64 as f64 / POWERS_OF_TEN[self.fraction_digits] as i64 as f64;
+        if self.negative { -magnitude } else { magnitude }
+    }
+}
+
+/// Counts the digits at `start` and shifts them into `value`, eight at a time.
+#[inline(always)]
+fn scan_digits(bytes: &[u8], start: usize, value: &mut u64) -> usize {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let mut at = start;
+    loop {
+        let word = u64::from_le_bytes(window(bytes, at)) ^ (EACH * u64::from(b'0'));
+        let above_nine = (word.wrapping_add(EACH * 0x76) | word) & (EACH * 0x80);
+        let count = (above_nine.trailing_zeros() / 8) as usize;
+        let digits = word.checked_shl(64 - 8 * count as u32).unwrap_or(0);
+        let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let quads = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        let number = (quads.wrapping_mul(10_000) + (quads >> 32)) & 0xffff_ffff;
+        *value = value.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(number);
+        at += count;
+        if count < 8 {
+            return at - start;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The configured catalog, and how messages name its streams.
+
+use std::fmt;
+use std::path::Path;
+
+use hashbrown::HashMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::error::{Error, Result};
+
+#[derive(Debug, Deserialize)]
+pub struct Catalog {
+    pub streams: Vec<ConfiguredStream>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct ConfiguredStream {
+    pub stream: Stream,
+    pub sync_mode: Option<SyncMode>,
+    pub destination_sync_mode: Option<DestinationSyncMode>,
+    pub generation_id: Option<i64>,
+    pub minimum_generation_id: Option<i64>,
+    pub sync_id: Option<i64>,
+    pub include_files: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Stream {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub json_schema: Option<Box<RawValue>>,
+    pub supported_sync_modes: Option<Vec<SyncMode>>,
+    pub is_resumable: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SyncMode {
+    FullRefresh,
+    Incremental,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DestinationSyncMode {
+    #[serde(alias = "update", alias = "soft_delete")]
+    Append,
+    #[serde(alias = "overwrite_dedup")]
+    Overwrite,
+    AppendDedup,
+}
+
+/// A stream's name. No namespace and an empty one are the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StreamName {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// A stream's name as messages spell it.
+#[derive(Debug, Deserialize)]
+pub struct Descriptor {
+    pub name: String,
+    pub namespace: Option<String>,
+}
+
+/// Finds a stream's place in the catalog.
+pub struct StreamIndex(HashMap<Box<[u8]>, Vec<(String, usize)>>);
+
+impl Catalog {
+    pub fn read(path: &Path) -> Result<Self> {
+        let catalog: Self = super::read_json(path, "catalog")?;
+        if catalog.streams.is_empty() {
+            return Err(Error::config("The catalog has no streams. Select at least one."));
+        }
+        Ok(catalog)
+    }
+}
+
+impl ConfiguredStream {
+    /// PyAirbyte sends these ids on every run, so they say nothing of generations.
+    pub fn is_from_pyairbyte(&self) -> bool {
+        [self.generation_id, self.minimum_generation_id, self.sync_id] == [Some(1); 3]
+    }
+}
+
+impl Stream {
+    pub fn full_name(&self) -> StreamName {
+        StreamName { namespace: self.namespace.clone().unwrap_or_default(), name: self.name.clone() }
+    }
+}
+
+impl fmt::Display for StreamName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}.{}", self.namespace, self.name) }
+    }
+}
+
+impl StreamIndex {
+    pub fn new(catalog: &Catalog) -> Result<Self> {
+        let mut by_name = HashMap::<Box<[u8]>, Vec<(String, usize)>>::new();
+        for (index, configured) in catalog.streams.iter().enumerate() {
+            let stream = configured.stream.full_name();
+            let namesakes = by_name.entry(stream.name.as_bytes().into()).or_default();
+            if namesakes.iter().any(|(namespace, _)| *namespace == stream.namespace) {
+                return Err(Error::config(format!("The catalog lists stream `{stream}` twice. Remove one of them.")));
+            }
+            namesakes.push((stream.namespace, index));
+        }
+        Ok(Self(by_name))
+    }
+
+    /// PyAirbyte leaves namespaces out, so a bare name finds the only stream that has it.
+    #[inline]
+    pub fn find(&self, namespace: &[u8], name: &[u8]) -> Option<usize> {
+        match self.0.get(name)?.as_slice() {
+            [(_, only)] if namespace.is_empty() => Some(*only),
+            namesakes => namesakes.iter().find(|(known, _)| known.as_bytes() == namespace).map(|(_, index)| *index),
+        }
+    }
+
+    pub fn find_described(&self, descriptor: &Descriptor) -> Option<usize> {
+        self.find(descriptor.namespace.as_deref().unwrap_or_default().as_bytes(), descriptor.name.as_bytes())
+    }
+}

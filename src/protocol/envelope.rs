@@ -1,0 +1,165 @@
+//! The line parser: checks one message and finds its parts, in one pass.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use crate::json::{Cursor, Fault, Span, Text, Token};
+
+/// The parts of a message. Null counts as absent.
+#[derive(Clone, Copy, Default)]
+pub struct Envelope<'a> {
+    pub kind: Option<Text<'a>>,
+    pub state: Option<&'a [u8]>,
+    pub trace: Option<&'a [u8]>,
+    pub stream: Option<Text<'a>>,
+    pub namespace: Option<Text<'a>>,
+    /// Absent unless it is an object.
+    pub data: Option<Span<'a>>,
+    pub emitted_at: Option<i64>,
+    pub meta: Option<&'a [u8]>,
+    pub partition_id: Option<Text<'a>>,
+    pub file_reference: Option<&'a [u8]>,
+}
+
+/// One entry of a record's `meta.changes`.
+#[derive(Debug, Deserialize, serde::Serialize)]
+pub struct Change<'a> {
+    #[serde(default, borrow)]
+    pub field: Cow<'a, str>,
+    #[serde(default, borrow)]
+    pub change: Cow<'a, str>,
+    #[serde(default, borrow)]
+    pub reason: Cow<'a, str>,
+}
+
+/// Consumes a record's `data` object while the line is being checked, so that it is walked only once.
+pub trait DataReader<'a> {
+    /// `before` holds the parts that came before the data.
+    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault>;
+}
+
+/// Remembers how the last record began: the next one nearly always begins with the same bytes.
+#[derive(Default)]
+pub struct LineParser<'a> {
+    opening: &'a [u8],
+    opened: Envelope<'a>,
+    line_start: usize,
+}
+
+impl<'a> Envelope<'a> {
+    /// The changes that the source made to the record.
+    #[inline]
+    pub fn changes(&self) -> Option<Vec<Change<'a>>> {
+        #[derive(Deserialize)]
+        struct Meta<'a> {
+            #[serde(borrow)]
+            changes: Option<Vec<Change<'a>>>,
+        }
+        match self.meta {
+            None | Some(br#"{"changes":[]}"#) => Some(Vec::new()),
+            Some(meta) => serde_json::from_slice::<Meta>(meta).ok().map(|meta| meta.changes.unwrap_or_default()),
+        }
+    }
+}
+
+impl<'a> LineParser<'a> {
+    /// Reads one message into `message`, and leaves the cursor after its closing brace.
+    #[inline]
+    pub fn parse(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        message: &mut Envelope<'a>,
+        data: &mut impl DataReader<'a>,
+    ) -> Result<(), Fault> {
+        self.line_start = cursor.position();
+        let mut more = if !self.opening.is_empty() && cursor.eat(self.opening) {
+            *message = self.opened;
+            read_data(cursor, message, data)?;
+            let more = cursor.separator(b'}')?;
+            self.record_members(more, cursor, message, data)?;
+            cursor.separator(b'}')?
+        } else {
+            *message = Envelope::default();
+            cursor.expect(b'{')?;
+            !cursor.eat_byte(b'}')
+        };
+        while more {
+            match &*cursor.key()?.decoded() {
+                b"type" => message.kind = text(cursor)?,
+                b"state" => message.state = present(cursor)?,
+                b"trace" => message.trace = present(cursor)?,
+                b"record" if cursor.eat_byte(b'{') => {
+                    let more = !cursor.eat_byte(b'}');
+                    self.record_members(more, cursor, message, data)?;
+                }
+                _ => drop(present(cursor)?),
+            }
+            more = cursor.separator(b'}')?;
+        }
+        Ok(())
+    }
+
+    fn record_members(
+        &mut self,
+        mut more: bool,
+        cursor: &mut Cursor<'a>,
+        message: &mut Envelope<'a>,
+        data: &mut impl DataReader<'a>,
+    ) -> Result<(), Fault> {
+        while more {
+            match &*cursor.key()?.decoded() {
+                b"emitted_at" => message.emitted_at = epoch_millis(cursor.token()?),
+                b"stream" => message.stream = text(cursor)?,
+                b"namespace" => message.namespace = text(cursor)?,
+                b"data" => {
+                    (self.opening, self.opened) = (cursor.span_from(self.line_start).bytes, *message);
+                    read_data(cursor, message, data)?;
+                }
+                b"meta" => message.meta = present(cursor)?,
+                b"partition_id" => message.partition_id = text(cursor)?,
+                b"file_reference" => message.file_reference = present(cursor)?,
+                _ => drop(present(cursor)?),
+            }
+            more = cursor.separator(b'}')?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn read_data<'a>(
+    cursor: &mut Cursor<'a>,
+    message: &mut Envelope<'a>,
+    data: &mut impl DataReader<'a>,
+) -> Result<(), Fault> {
+    message.data = None;
+    if cursor.peek() != b'{' {
+        return present(cursor).map(drop);
+    }
+    let start = cursor.position();
+    data.read(message, cursor)?;
+    message.data = Some(cursor.span_from(start));
+    Ok(())
+}
+
+fn present<'a>(cursor: &mut Cursor<'a>) -> Result<Option<&'a [u8]>, Fault> {
+    let value = cursor.value()?;
+    Ok((!value.is_null()).then_some(value.bytes))
+}
+
+#[inline]
+fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Text<'a>>, Fault> {
+    if cursor.peek() == b'"' { cursor.string().map(Some) } else { present(cursor).map(|_| None) }
+}
+
+#[inline]
+fn epoch_millis(token: Token) -> Option<i64> {
+    let time = match token {
+        Token::Number(number) => number.as_f64(),
+        Token::String(text) => fast_float2::parse(text.raw()).ok()?,
+        _ => return None,
+    };
+    // As milliseconds this would be before 1973: PyAirbyte sends seconds.
+    Some(if time < 1e11 { (time * 1000.0).round() } else { time } as i64)
+}

@@ -1,0 +1,35 @@
+//! The Airbyte protocol: the files that a connector is given, the messages that it reads, and its stdout.
+
+pub mod catalog;
+pub mod envelope;
+pub mod output;
+pub mod settings;
+pub mod state;
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+/// Reads a file that a user saved. `what` names it in errors.
+pub fn read_text(path: &Path, what: &str) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|error| {
+        Error::config(format!("Cannot read the {what} file {}: {error}. Check the path.", path.display()))
+    })?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::config(format!("The {what} file {} is not UTF-8. Save it as UTF-8.", path.display()))),
+    }
+}
+
+/// Errors quote values of the wrong type, so read a file with secrets as a `Value`, which has no wrong types.
+pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
+    let text = read_text(path, what)?;
+    let file = path.display();
+    serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(|error| {
+        Error::config(format!("The {what} file {file} is not valid JSON: {error}. Correct it there."))
+    })?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+        .map_err(|error| Error::config(format!("The {what} file {file} is not an Airbyte {what}: {error}.")))
+}

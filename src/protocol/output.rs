@@ -1,0 +1,110 @@
+//! stdout carries protocol messages alone. stderr is for a person at a terminal, and otherwise stays empty.
+
+use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+
+static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+static PROGRESS: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
+    let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {wide_msg}").ok()?;
+    std::io::stderr().is_terminal().then(|| ProgressBar::new_spinner().with_style(style))
+});
+
+/// Writes whole lines. A failure is remembered for `ensure_open`.
+pub fn send_lines(lines: &[u8]) {
+    let write = || {
+        let mut stdout = std::io::stdout().lock();
+        if stdout.write_all(lines).and_then(|()| stdout.flush()).is_err() {
+            STDOUT_CLOSED.store(true, Ordering::Relaxed);
+        }
+    };
+    match &*PROGRESS {
+        Some(bar) if bar.position() > 0 => bar.suspend(write),
+        _ => write(),
+    }
+}
+
+pub fn send(message: &Value) {
+    send_lines(format!("{message}\n").as_bytes());
+}
+
+pub fn ensure_open() -> Result<()> {
+    match STDOUT_CLOSED.load(Ordering::Relaxed) {
+        true => {
+            Err(Error::transient("The reader of stdout has gone, so progress cannot be reported. Run the sync again."))
+        }
+        false => Ok(()),
+    }
+}
+
+pub fn info(message: &str) {
+    log("INFO", "", message);
+}
+
+pub fn warn(message: &str) {
+    log("WARN", "warning: ", message);
+}
+
+fn log(level: &str, label: &str, message: &str) {
+    // A person who sees both streams needs it only once.
+    if !(PROGRESS.is_some() && std::io::stdout().is_terminal()) {
+        send(&json!({"type": "LOG", "log": {"level": level, "message": message}}));
+    }
+    tell(&format!("{label}{message}"));
+}
+
+pub fn report_error(error: &Error) {
+    let emitted_at = chrono::Utc::now().timestamp_millis();
+    let error_body = json!({"message": error.message, "failure_type": error.failure});
+    send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": emitted_at, "error": error_body}}));
+    tell(&format!("error: {error}"));
+}
+
+/// Answers `check`.
+pub fn report_connection(result: Result<()>) {
+    let status = match result {
+        Ok(()) => {
+            tell("The connection works.");
+            json!({"status": "SUCCEEDED"})
+        }
+        Err(error) => {
+            report_error(&Error::config(&error.message));
+            json!({"status": "FAILED", "message": error.message})
+        }
+    };
+    send(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
+}
+
+/// Answers `spec` with the text of a spec file.
+pub fn report_spec(spec: &str) -> Result<()> {
+    let spec: Value =
+        serde_json::from_str(spec).map_err(|error| Error::system(format!("The spec is broken: {error}.")))?;
+    send(&json!({"type": "SPEC", "spec": spec}));
+    Ok(())
+}
+
+/// Prints a line for a person, if there is one.
+pub fn tell(line: &str) {
+    if let Some(bar) = &*PROGRESS {
+        let _ = bar.suspend(|| writeln!(std::io::stderr(), "{line}"));
+    }
+}
+
+pub fn show_progress(line: impl FnOnce() -> String) {
+    if let Some(bar) = &*PROGRESS {
+        bar.set_message(line());
+        bar.inc(1);
+    }
+}
+
+pub fn end_progress() {
+    if let Some(bar) = &*PROGRESS {
+        bar.finish_and_clear();
+    }
+}

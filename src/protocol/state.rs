@@ -1,0 +1,201 @@
+//! STATE and stream status messages, as a destination reads and echoes them.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::catalog::{Descriptor, StreamIndex};
+
+/// An object whose values keep their text.
+type RawObject = IndexMap<String, Box<RawValue>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Stream(usize),
+    Global,
+    /// LEGACY or untyped. Like a global state, it covers all streams.
+    Legacy,
+}
+
+#[derive(Debug)]
+pub struct State {
+    pub scope: Scope,
+    /// The streams whose state this message holds as null or, in a STREAM state, as `{}`.
+    pub cleared: Vec<usize>,
+    /// What socket mode matches records by.
+    pub id: Option<u64>,
+    pub partition_id: Option<String>,
+    pub source_records: Option<u64>,
+    pub stream_partitions: Vec<(usize, String)>,
+    /// The state as it came, less the members that the echo sets and its closing brace.
+    opening: String,
+}
+
+/// Records and their input bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    pub records: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Status {
+    Complete,
+    Incomplete,
+    #[serde(other)]
+    UnderWay,
+}
+
+#[derive(Debug)]
+pub enum Unusable {
+    Malformed,
+    UnknownStream(Descriptor),
+}
+
+#[derive(Deserialize)]
+struct Fields<'a> {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(borrow)]
+    stream: Option<Entry<'a>>,
+    global: Option<Global<'a>>,
+    global_: Option<Global<'a>>,
+    id: Option<serde_json::Value>,
+    partition_id: Option<serde_json::Value>,
+    #[serde(rename = "sourceStats")]
+    source_stats: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+struct Global<'a> {
+    #[serde(borrow)]
+    stream_states: Option<Vec<Entry<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Entry<'a> {
+    stream_descriptor: Descriptor,
+    #[serde(borrow)]
+    stream_state: Option<&'a RawValue>,
+    partition_id: Option<String>,
+}
+
+impl std::ops::AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.bytes += other.bytes;
+    }
+}
+
+impl State {
+    pub fn parse(text: &[u8], streams: &StreamIndex) -> Result<Self, Unusable> {
+        let fields: Fields = serde_json::from_slice(text).map_err(|_| Unusable::Malformed)?;
+        let (mut cleared, mut stream_partitions) = (Vec::new(), Vec::new());
+        let scope = match fields.kind.as_deref() {
+            Some("STREAM") => {
+                let entry = fields.stream.ok_or(Unusable::Malformed)?;
+                let stream = locate(entry.stream_descriptor, streams)?;
+                let is_empty = |state: &RawValue| state.get().bytes().filter(|byte| *byte > b' ').eq(*b"{}");
+                cleared.extend(entry.stream_state.is_none_or(is_empty).then_some(stream));
+                Scope::Stream(stream)
+            }
+            Some("GLOBAL") => {
+                for entry in
+                    fields.global.or(fields.global_).and_then(|global| global.stream_states).unwrap_or_default()
+                {
+                    let Some(stream) = streams.find_described(&entry.stream_descriptor) else { continue };
+                    cleared.extend(entry.stream_state.is_none().then_some(stream));
+                    stream_partitions.extend(entry.partition_id.map(|partition| (stream, partition)));
+                }
+                Scope::Global
+            }
+            _ => Scope::Legacy,
+        };
+        Ok(Self {
+            scope,
+            cleared,
+            id: fields.id.and_then(|id| id.as_u64()),
+            partition_id: fields.partition_id.and_then(|id| Some(id.as_str()?.to_owned())),
+            source_records: fields.source_stats.and_then(|stats| Some(stats["recordCount"].as_f64()? as u64)),
+            stream_partitions,
+            opening: opening(text).ok_or(Unusable::Malformed)?,
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.opening.len()
+    }
+
+    /// Appends the message that says: the `records` since the last state are stored, which makes `total` in all.
+    pub fn write_echo(&self, records: u64, total: Count, out: &mut String) {
+        use std::fmt::Write;
+        let comma = if self.opening.len() > 1 { "," } else { "" };
+        let _ = writeln!(
+            out,
+            r#"{{"type":"STATE","state":{}{comma}"destinationStats":{{"recordCount":{records}.0}},"committedRecordsCount":{},"committedBytesCount":{}}}}}"#,
+            self.opening, total.records, total.bytes
+        );
+    }
+
+    /// In socket mode the platform reads each stream's totals from its entry of a GLOBAL state.
+    pub fn set_stream_totals(&mut self, streams: &StreamIndex, totals: &[Count]) -> Option<()> {
+        let mut state: RawObject = serde_json::from_str(&format!("{}}}", self.opening)).ok()?;
+        let mut global: RawObject = serde_json::from_str(state.get("global")?.get()).ok()?;
+        let mut entries: Vec<RawObject> = serde_json::from_str(global.get("stream_states")?.get()).ok()?;
+        for entry in &mut entries {
+            let descriptor = serde_json::from_str(entry.get("stream_descriptor")?.get()).ok()?;
+            let Some(stream) = streams.find_described(&descriptor) else { continue };
+            entry.retain(|key, _| key != "id" && key != "partition_id");
+            entry.insert("committedRecordsCount".into(), to_raw_value(&totals[stream].records).ok()?);
+            entry.insert("committedBytesCount".into(), to_raw_value(&totals[stream].bytes).ok()?);
+        }
+        global.insert("stream_states".into(), to_raw_value(&entries).ok()?);
+        state.insert("global".into(), to_raw_value(&global).ok()?);
+        self.opening = opening(&serde_json::to_vec(&state).ok()?)?;
+        Some(())
+    }
+}
+
+fn opening(state: &[u8]) -> Option<String> {
+    let mut cursor = crate::json::Cursor::new(state);
+    let mut members = Vec::new();
+    (cursor.peek() == b'{').then(|| cursor.members(&mut members))?.ok()?;
+    let mut text = Vec::with_capacity(state.len());
+    text.push(b'{');
+    for (key, value) in members {
+        if !matches!(&*key.decoded(), b"destinationStats" | b"committedRecordsCount" | b"committedBytesCount") {
+            text.extend_from_slice(if text.len() > 1 { b",\"" } else { b"\"" });
+            text.extend_from_slice(key.raw());
+            text.extend_from_slice(b"\":");
+            value.write_compact(&mut text);
+        }
+    }
+    String::from_utf8(text).ok()
+}
+
+fn locate(descriptor: Descriptor, streams: &StreamIndex) -> Result<usize, Unusable> {
+    streams.find_described(&descriptor).ok_or(Unusable::UnknownStream(descriptor))
+}
+
+/// The stream status in a TRACE, if it holds one.
+pub fn parse_status(trace: &[u8], streams: &StreamIndex) -> Result<Option<(usize, Status)>, Unusable> {
+    #[derive(Deserialize)]
+    struct Trace {
+        #[serde(rename = "type")]
+        kind: Option<String>,
+        stream_status: Option<StreamStatus>,
+    }
+    #[derive(Deserialize)]
+    struct StreamStatus {
+        stream_descriptor: Descriptor,
+        status: Status,
+    }
+    let trace: Trace = serde_json::from_slice(trace).map_err(|_| Unusable::Malformed)?;
+    match trace.stream_status {
+        Some(body) if trace.kind.is_none_or(|kind| kind == "STREAM_STATUS") => {
+            Ok(Some((locate(body.stream_descriptor, streams)?, body.status)))
+        }
+        _ => Ok(None),
+    }
+}
