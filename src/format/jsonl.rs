@@ -1,0 +1,65 @@
+//! JSONL rows. Values keep the source's text.
+
+use super::row::{Ids, Metadata};
+use crate::json::{Member, Span};
+use crate::schema::names::{METADATA_FIELDS, suffixed};
+
+pub struct Lines {
+    pub flat: bool,
+    ids: Ids,
+    /// What follows the time in a row without changes.
+    usual_middle: String,
+}
+
+impl Lines {
+    pub(super) fn new(ids: Ids, flat: bool) -> Self {
+        Self { flat, ids, usual_middle: middle(ids, &Metadata::meta_json(ids.sync, &[])) }
+    }
+
+    /// `members` are those of `data`, if the rows are flat.
+    #[inline]
+    pub fn write(&self, data: Span, members: &[Member], metadata: &Metadata, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"_airbyte_raw_id":""#);
+        out.extend_from_slice(metadata.raw_id);
+        out.extend_from_slice(br#"","_airbyte_extracted_at":"#);
+        out.extend_from_slice(itoa::Buffer::new().format(metadata.extracted_at).as_bytes());
+        match metadata.changes {
+            [] => out.extend_from_slice(self.usual_middle.as_bytes()),
+            changes => out.extend_from_slice(middle(self.ids, &Metadata::meta_json(self.ids.sync, changes)).as_bytes()),
+        }
+        if !self.flat {
+            out.extend_from_slice(br#","_airbyte_data":"#);
+            data.write_compact(out);
+        } else if members.is_empty() || members.iter().any(|(key, _)| is_metadata(&key.decoded())) {
+            write_renaming(members, out);
+        } else {
+            let brace = out.len();
+            data.write_compact(out);
+            out[brace] = b',';
+            out.pop();
+        }
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+fn middle(ids: Ids, meta: &str) -> String {
+    format!(r#","_airbyte_meta":{meta},"_airbyte_generation_id":{}"#, ids.generation)
+}
+
+#[inline]
+fn is_metadata(key: &[u8]) -> bool {
+    key.starts_with(b"_airbyte_") && METADATA_FIELDS.iter().any(|name| name.as_bytes() == key)
+}
+
+/// Writes the members, with a suffix on those that are named like metadata.
+fn write_renaming(members: &[Member], out: &mut Vec<u8>) {
+    let keys: hashbrown::HashSet<_> = members.iter().map(|(key, _)| key.decoded()).collect();
+    let renamed = METADATA_FIELDS.map(|name| (name.as_bytes(), suffixed(name, |name| keys.contains(name.as_bytes()))));
+    for (key, value) in members {
+        out.extend_from_slice(b",\"");
+        let new_name = renamed.iter().find(|(name, _)| **name == *key.decoded());
+        out.extend_from_slice(new_name.map_or(key.raw(), |(_, new_name)| new_name.as_bytes()));
+        out.extend_from_slice(b"\":");
+        value.write_compact(out);
+    }
+}

@@ -1,0 +1,237 @@
+//! The four formats: bytes in, bytes out, with no network and no async.
+//!
+//! Writing has three steps. A `RowWriter` turns each record into a row. `Layout::encode` turns a batch of rows into a
+//! piece of a file, independently of every other batch. A `Framer` puts the header and the trailer around pieces.
+
+pub mod avro;
+pub mod codec;
+mod csv;
+pub mod gzip;
+mod jsonl;
+pub mod parquet;
+mod plan;
+mod row;
+mod walk;
+
+use bytes::Bytes;
+pub use row::{Metadata, OnInvalid, RowWriter};
+
+use self::codec::Codec;
+use self::plan::Plan;
+use crate::error::Result;
+use crate::memory::{KIB, MIB, Parked};
+use crate::protocol::catalog::ConfiguredStream;
+use crate::schema::{self, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Jsonl { flat: bool, gzip: bool },
+    Csv { flat: bool, gzip: bool, delimiter: char },
+    Avro(Codec),
+    Parquet(parquet::Options),
+}
+
+/// How one stream is written, worked out once from its schema.
+pub struct Layout {
+    rows: row::RowFormat,
+    container: Container,
+    header: Bytes,
+}
+
+enum Container {
+    Plain,
+    Gzip,
+    Avro(avro::Blocks),
+    Parquet(parquet::RowGroups),
+}
+
+/// Whole rows, as a `RowWriter` wrote them.
+pub struct Chunk {
+    pub bytes: Parked,
+    pub rows: u64,
+}
+
+/// An encoded batch. It can go into any object of its stream.
+pub struct Piece {
+    pub bytes: Vec<Bytes>,
+    summary: Summary,
+}
+
+/// What the object's trailer must know of a piece.
+enum Summary {
+    Nothing,
+    Gzip(flate2::Crc),
+    RowGroup(parquet::RowGroup),
+}
+
+/// Frames the pieces of one object.
+#[derive(Default)]
+pub struct Framer {
+    size: u64,
+    crc: flate2::Crc,
+    row_groups: Vec<(u64, parquet::RowGroup)>,
+}
+
+/// How many bytes of rows make a chunk, and how many a batch of chunks.
+#[derive(Clone, Copy)]
+pub struct BatchSizes {
+    pub chunk: usize,
+    pub batch: usize,
+    /// The most that is appended at once, which may make a batch by itself.
+    pub run: usize,
+}
+
+impl Format {
+    /// Every extension that any format gives, longest first.
+    pub const EXTENSIONS: [&str; 6] = [".jsonl.gz", ".csv.gz", ".parquet", ".jsonl", ".avro", ".csv"];
+
+    pub fn extension(&self) -> &'static str {
+        match self {
+            Self::Jsonl { gzip: true, .. } => ".jsonl.gz",
+            Self::Jsonl { .. } => ".jsonl",
+            Self::Csv { gzip: true, .. } => ".csv.gz",
+            Self::Csv { .. } => ".csv",
+            Self::Avro(_) => ".avro",
+            Self::Parquet(_) => ".parquet",
+        }
+    }
+
+    pub fn content_type(&self) -> &'static str {
+        match self {
+            Self::Jsonl { gzip: true, .. } | Self::Csv { gzip: true, .. } => gzip::CONTENT_TYPE,
+            Self::Jsonl { .. } => "application/x-ndjson",
+            Self::Csv { .. } => "text/csv",
+            Self::Avro(_) => "application/avro",
+            Self::Parquet(_) => "application/vnd.apache.parquet",
+        }
+    }
+}
+
+impl Layout {
+    pub fn new(format: Format, configured: &ConfiguredStream, on_invalid: OnInvalid) -> Result<Self> {
+        let name = configured.stream.full_name();
+        let ids = row::Ids { sync: configured.sync_id.unwrap_or(0), generation: configured.generation_id.unwrap_or(0) };
+        let text = |gzip, header: Vec<u8>| if gzip { (Container::Gzip, header) } else { (Container::Plain, header) };
+        let (rows, (container, header)) = match format {
+            Format::Jsonl { flat, gzip } => {
+                (row::RowFormat::Jsonl(jsonl::Lines::new(ids, flat)), text(gzip, Vec::new()))
+            }
+            Format::Csv { flat, gzip, delimiter } => {
+                let columns = if flat { schema::property_names(configured) } else { Vec::new() };
+                let lines = csv::Lines::new(ids, delimiter, &columns);
+                let header = lines.header(&columns);
+                (row::RowFormat::Csv(lines), text(gzip, header))
+            }
+            Format::Avro(codec) => {
+                let columns = schema::columns(configured, Target::Avro);
+                let blocks = avro::Blocks::new(codec);
+                let header = blocks.header(&name, &columns);
+                (row::RowFormat::typed(ids, &columns, on_invalid), (Container::Avro(blocks), header))
+            }
+            Format::Parquet(options) => {
+                let columns = schema::columns(configured, Target::Parquet);
+                let row_groups = parquet::RowGroups::new(options, &name, &columns)?;
+                (
+                    row::RowFormat::typed(ids, &columns, on_invalid),
+                    (Container::Parquet(row_groups), parquet::MAGIC.into()),
+                )
+            }
+        };
+        Ok(Self { rows, container, header: header.into() })
+    }
+
+    /// The sizes that suit the format, for batches of at most `most` bytes.
+    pub fn batch_sizes(&self, most: usize) -> BatchSizes {
+        let (chunk, batch, run) = match &self.container {
+            // Each chunk makes a page for every column, and small pages compress badly.
+            Container::Parquet(groups) => {
+                let chunk = (groups.column_count() * 32 * KIB).clamp(MIB, 4 * MIB);
+                (chunk, groups.input_size(), chunk.min(groups.input_size()))
+            }
+            _ => (256 * KIB, 256 * KIB, 2 * MIB),
+        };
+        BatchSizes { chunk, batch: batch.min(most), run: run.min(most) }
+    }
+
+    /// The bytes that an empty record takes as a row, beyond its metadata.
+    pub fn empty_row_size(&self) -> usize {
+        self.rows.plan().map_or(0, Plan::empty_size)
+    }
+
+    /// The path of a field that a `RowWriter` reported.
+    pub fn field_path(&self, field: u32) -> String {
+        let mut path = String::new();
+        self.rows.plan().inspect(|plan| plan.write_path(field, &[], &mut path));
+        path
+    }
+
+    pub fn encode(&self, chunks: Vec<Chunk>) -> Result<Piece> {
+        let mut bytes = Vec::new();
+        let mut summary = Summary::Nothing;
+        match &self.container {
+            Container::Plain => {
+                for chunk in chunks {
+                    bytes.append(&mut chunk.bytes.into_pieces()?);
+                }
+            }
+            Container::Gzip => {
+                let mut crc = flate2::Crc::new();
+                for chunk in chunks {
+                    bytes.push(gzip::compress_piece(&chunk.bytes.into_contiguous()?, &mut crc)?);
+                }
+                summary = Summary::Gzip(crc);
+            }
+            Container::Avro(blocks) => {
+                for chunk in chunks {
+                    bytes.extend(blocks.encode(chunk.bytes.into_contiguous()?, chunk.rows)?);
+                }
+            }
+            Container::Parquet(groups) => summary = Summary::RowGroup(groups.encode(chunks, &mut bytes)?),
+        }
+        Ok(Piece { bytes, summary })
+    }
+}
+
+impl Piece {
+    pub fn size(&self) -> u64 {
+        self.bytes.iter().map(|bytes| bytes.len() as u64).sum()
+    }
+}
+
+impl Framer {
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The bytes to append to the object for this piece.
+    pub fn add(&mut self, layout: &Layout, mut piece: Piece) -> Result<Vec<Bytes>> {
+        let mut end = self.size + piece.size();
+        if self.size == 0 {
+            let header = match layout.container {
+                Container::Gzip => {
+                    [gzip::HEADER, &gzip::compress_piece(&layout.header, &mut self.crc)?].concat().into()
+                }
+                _ => layout.header.clone(),
+            };
+            self.size = header.len() as u64;
+            end += self.size;
+            piece.bytes.insert(0, header);
+        }
+        match piece.summary {
+            Summary::Nothing => {}
+            Summary::Gzip(crc) => self.crc.combine(&crc),
+            Summary::RowGroup(group) => self.row_groups.push((self.size, group)),
+        }
+        self.size = end;
+        Ok(piece.bytes)
+    }
+
+    /// The bytes that end the object.
+    pub fn finish(self, layout: &Layout) -> Result<Bytes> {
+        match &layout.container {
+            Container::Plain | Container::Avro(_) => Ok(Bytes::new()),
+            Container::Gzip => Ok(gzip::trailer(&self.crc)),
+            Container::Parquet(groups) => groups.footer(self.row_groups),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A stream's schema, compiled so that a record can be walked against it without looking anything up by name.
+
+use hashbrown::HashMap;
+
+use crate::json::KeyPattern;
+use crate::schema::{Property, Scalar, Type};
+
+pub struct Plan {
+    pub root: Object,
+    /// By field number: the field that holds it, and its name there; no name for an array's items.
+    paths: Vec<(u32, Option<Box<str>>)>,
+}
+
+pub struct Node {
+    pub kind: Kind,
+    pub field: u32,
+}
+
+pub enum Kind {
+    Null,
+    Scalar(Scalar),
+    Object(Box<Object>),
+    Array(Box<Node>),
+    Union(Box<[Node]>),
+    /// A cell of flat CSV, with the delimiter that goes before it.
+    Cell(Box<[u8]>),
+}
+
+pub struct Object {
+    pub field: u32,
+    pub members: Box<[(KeyPattern, Node)]>,
+    pub by_name: HashMap<Box<[u8]>, usize>,
+    /// What is written when every member is absent, and where each member's share of it starts.
+    absent: Box<[u8]>,
+    absent_starts: Box<[usize]>,
+}
+
+const ROOT: u32 = 0;
+
+impl Plan {
+    pub fn typed(columns: &[Property]) -> Self {
+        let mut paths = vec![(ROOT, None)];
+        Self { root: typed_object(columns, ROOT, &mut paths), paths }
+    }
+
+    pub fn cells(columns: &[String], delimiter: &[u8]) -> Self {
+        let cell = || Node { kind: Kind::Cell(delimiter.into()), field: ROOT };
+        Self {
+            root: Object::new(ROOT, columns.iter().map(|name| (name.as_str(), cell(), delimiter))),
+            paths: Vec::new(),
+        }
+    }
+
+    pub fn empty_size(&self) -> usize {
+        self.root.absent.len()
+    }
+
+    /// Appends upstream's spelling of a path, such as `rows.[0].n`. Items past the given `indices` show as `[]`.
+    pub fn write_path(&self, field: u32, indices: &[usize], out: &mut String) {
+        if field == ROOT {
+            return;
+        }
+        let (parent, name) = &self.paths[field as usize];
+        let (index, outer) = match (name, indices) {
+            (None, [outer @ .., index]) => (Some(*index), outer),
+            _ => (None, indices),
+        };
+        self.write_path(*parent, outer, out);
+        if *parent != ROOT {
+            out.push('.');
+        }
+        match name {
+            Some(name) => out.push_str(name),
+            None => out.extend(["[", &index.map(|i| i.to_string()).unwrap_or_default(), "]"]),
+        }
+    }
+}
+
+type Paths = Vec<(u32, Option<Box<str>>)>;
+
+fn typed_object(properties: &[Property], field: u32, paths: &mut Paths) -> Object {
+    let members = properties.iter().map(|Property { name, ty }| {
+        // Avro's null type takes no bytes; any other null is branch 0 of a union.
+        let absent: &[u8] = if *ty == Type::Null { &[] } else { &[0] };
+        (name.as_str(), child(ty, field, Some(name), paths), absent)
+    });
+    Object::new(field, members)
+}
+
+fn child(ty: &Type, parent: u32, name: Option<&str>, paths: &mut Paths) -> Node {
+    paths.push((parent, name.map(Box::from)));
+    node(ty, paths.len() as u32 - 1, paths)
+}
+
+fn node(ty: &Type, field: u32, paths: &mut Paths) -> Node {
+    let kind = match ty {
+        Type::Null => Kind::Null,
+        Type::Scalar(scalar) => Kind::Scalar(*scalar),
+        Type::Object(properties) => Kind::Object(typed_object(properties, field, paths).into()),
+        Type::Array(items) => Kind::Array(child(items, field, None, paths).into()),
+        Type::Union(options) => Kind::Union(options.iter().map(|option| node(option, field, paths)).collect()),
+    };
+    Node { kind, field }
+}
+
+impl Object {
+    fn new<'a>(field: u32, given: impl Iterator<Item = (&'a str, Node, &'a [u8])>) -> Self {
+        let (mut members, mut by_name, mut absent, mut absent_starts) =
+            (Vec::new(), HashMap::new(), Vec::new(), vec![0]);
+        for (name, node, when_absent) in given {
+            by_name.insert(name.as_bytes().into(), members.len());
+            members.push((KeyPattern::new(name), node));
+            absent.extend_from_slice(when_absent);
+            absent_starts.push(absent.len());
+        }
+        // Slack for copies of fixed size.
+        absent.extend([0; 32]);
+        Self { field, members: members.into(), by_name, absent: absent.into(), absent_starts: absent_starts.into() }
+    }
+
+    /// Appends what stands for the members `from..to` when they are absent.
+    #[inline(always)]
+    pub fn write_absent(&self, from: usize, to: usize, out: &mut Vec<u8>) {
+        let start = self.absent_starts[from];
+        crate::json::append_prefix(out, &self.absent[start..], self.absent_starts[to] - start);
+    }
+}

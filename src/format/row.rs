@@ -1,0 +1,137 @@
+//! Turns one record into one row. Rows of JSONL, CSV and Avro are final; Parquet's are Avro rows, to be split by column.
+
+use super::avro::{write_bytes, write_long};
+use super::plan::Plan;
+use super::walk::Walker;
+use super::{Layout, csv, jsonl};
+use crate::json::{Cursor, Fault, Member, Span, Text};
+use crate::protocol::envelope::Change;
+use crate::schema::Property;
+use crate::schema::scalar::Invalid;
+
+/// What becomes of a value that its column cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnInvalid {
+    Keep,
+    Null,
+    Fail,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ids {
+    pub sync: i64,
+    pub generation: i64,
+}
+
+pub(super) enum RowFormat {
+    Jsonl(jsonl::Lines),
+    Csv(csv::Lines),
+    Typed { ids: Ids, plan: Option<Plan>, keeps_originals: bool },
+}
+
+pub struct Metadata<'a> {
+    pub raw_id: &'a [u8; 36],
+    pub extracted_at: i64,
+    pub changes: &'a [Change<'a>],
+}
+
+/// Holds a record between `read` and `write`, since the parts of its metadata may come after its data.
+#[derive(Default)]
+pub struct RowWriter<'a> {
+    walker: Walker<'a>,
+    members: Vec<Member<'a>>,
+    buffer: Vec<u8>,
+    path: String,
+}
+
+impl RowFormat {
+    pub fn typed(ids: Ids, columns: &[Property], on_invalid: OnInvalid) -> Self {
+        let plan = (!columns.is_empty()).then(|| Plan::typed(columns));
+        Self::Typed { ids, plan, keeps_originals: on_invalid == OnInvalid::Keep }
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        match self {
+            Self::Jsonl(_) => None,
+            Self::Csv(lines) => lines.plan.as_ref(),
+            Self::Typed { plan, .. } => plan.as_ref(),
+        }
+    }
+}
+
+impl<'a> RowWriter<'a> {
+    /// Checks and consumes the object whose brace `peek` returned.
+    #[inline]
+    pub fn read(&mut self, layout: &Layout, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        self.walker.clear();
+        match (&layout.rows, layout.rows.plan()) {
+            (_, Some(plan)) => self.walker.object(&plan.root, cursor),
+            (RowFormat::Jsonl(lines), _) if lines.flat => cursor.members(&mut self.members),
+            _ => cursor.value().map(drop),
+        }
+    }
+
+    /// The fields whose values were invalid in the record that was read.
+    pub fn invalid_fields(&self) -> impl Iterator<Item = u32> {
+        self.walker.nulled.iter().map(|nulled| nulled.field)
+    }
+
+    /// The keys that were dropped from the record that was read, each with the field that held it.
+    pub fn undeclared_keys(&self) -> &[(u32, Text<'a>)] {
+        &self.walker.undeclared
+    }
+
+    /// Appends the row of the record that was read. `data` is the text that `read` consumed.
+    #[inline]
+    pub fn write(&mut self, layout: &Layout, data: Span, metadata: &Metadata, out: &mut Vec<u8>) {
+        match &layout.rows {
+            RowFormat::Jsonl(lines) => lines.write(data, &self.members, metadata, out),
+            RowFormat::Csv(lines) => lines.write(data, &self.walker.out, metadata, &mut self.buffer, out),
+            RowFormat::Typed { ids, plan, keeps_originals } => {
+                out.push(36 << 1);
+                out.extend_from_slice(metadata.raw_id);
+                write_long(metadata.extracted_at, out);
+                write_long(ids.sync, out);
+                if !metadata.changes.is_empty() || !self.walker.nulled.is_empty() {
+                    self.write_changes(plan.as_ref(), *keeps_originals, metadata.changes, out);
+                }
+                out.push(0);
+                write_long(ids.generation, out);
+                if plan.is_none() {
+                    self.walker.json_text(data);
+                }
+                out.extend_from_slice(&self.walker.out);
+            }
+        }
+    }
+
+    fn write_changes(&mut self, plan: Option<&Plan>, keeps_originals: bool, from_source: &[Change], out: &mut Vec<u8>) {
+        let nulled = &self.walker.nulled;
+        write_long((from_source.len() + nulled.len() * (1 + usize::from(keeps_originals))) as i64, out);
+        let mut entry = |texts: [&[u8]; 3]| texts.into_iter().for_each(|text| write_bytes(text, out));
+        for Change { field, change, reason } in from_source {
+            entry([field, change, reason].map(|text| text.as_bytes()));
+        }
+        let Some(plan) = plan else { return };
+        for (why, reason) in [
+            (Invalid::Unreadable, "DESTINATION_SERIALIZATION_ERROR"),
+            (Invalid::TooLarge, "DESTINATION_FIELD_SIZE_LIMITATION"),
+        ] {
+            for nulled in nulled.iter().filter(|nulled| nulled.why == why) {
+                self.path.clear();
+                plan.write_path(nulled.field, &nulled.indices, &mut self.path);
+                entry([self.path.as_bytes(), b"NULLED", reason.as_bytes()]);
+                if keeps_originals {
+                    entry([self.path.as_bytes(), b"ORIGINAL", nulled.value.compact_in(&mut self.buffer)]);
+                }
+            }
+        }
+    }
+}
+
+impl Metadata<'_> {
+    /// `_airbyte_meta` as JSON text.
+    pub(super) fn meta_json(sync_id: i64, changes: &[Change]) -> String {
+        serde_json::json!({"sync_id": sync_id, "changes": changes}).to_string()
+    }
+}

@@ -1,0 +1,238 @@
+//! A growing run of bytes that may be moved to disk at any time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::spill::{Extent, SLOT, Spill};
+use crate::error::{Error, Result};
+
+pub struct Spool {
+    content: Arc<Mutex<Content>>,
+    len: usize,
+    spill: Arc<Spill>,
+}
+
+#[derive(Default)]
+pub(super) struct Content {
+    segments: VecDeque<Segment>,
+    /// Gathers small writes, up to one slot.
+    tail: Vec<u8>,
+    /// The memory that the budget is charged for.
+    pub held: usize,
+}
+
+enum Segment {
+    Memory(Bytes),
+    Disk(Extent),
+}
+
+/// Bytes taken from a spool. They no longer count as held: whoever takes them has room for them from a gate.
+#[derive(Default)]
+pub struct Parked {
+    segments: VecDeque<Segment>,
+    len: usize,
+}
+
+impl Spool {
+    pub fn new(spill: &Arc<Spill>) -> Self {
+        let content = Arc::default();
+        spill.register(&content);
+        Self { content, len: 0, spill: spill.clone() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub fn copy(&mut self, mut bytes: &[u8]) {
+        self.grow(bytes.len(), |content| {
+            while !bytes.is_empty() {
+                let Content { tail, held, segments } = content;
+                let (now, later) = bytes.split_at(bytes.len().min(SLOT - tail.len()));
+                let capacity = tail.capacity();
+                if tail.len() + now.len() > capacity {
+                    let wanted = if segments.is_empty() { (tail.len() + now.len()).next_power_of_two() } else { SLOT };
+                    tail.reserve_exact(wanted - tail.len());
+                    *held += tail.capacity() - capacity;
+                }
+                tail.extend_from_slice(now);
+                if tail.len() == SLOT {
+                    content.close_tail();
+                }
+                bytes = later;
+            }
+        });
+    }
+
+    /// Keeps large bytes without a copy.
+    pub fn push(&mut self, bytes: Bytes) {
+        if bytes.len() < SLOT {
+            return self.copy(&bytes);
+        }
+        self.grow(bytes.len(), |content| {
+            content.close_tail();
+            content.held += bytes.len();
+            content.segments.push_back(Segment::Memory(bytes));
+        });
+    }
+
+    #[inline]
+    fn grow(&mut self, len: usize, write: impl FnOnce(&mut Content)) {
+        self.len += len;
+        let mut content = self.content.lock();
+        let before = content.held;
+        write(&mut content);
+        if content.held != before {
+            self.spill.held.fetch_add(content.held.wrapping_sub(before), Relaxed);
+            drop(content);
+            self.spill.keep_to_limit();
+        }
+    }
+
+    /// Lets `Parked::split_to` cut at the present length.
+    pub fn mark(&mut self) {
+        self.grow(0, Content::close_tail);
+    }
+
+    pub fn take(&mut self) -> Parked {
+        let mut content = self.content.lock();
+        let held = content.held;
+        content.close_tail();
+        content.held = 0;
+        self.spill.held.fetch_sub(held, Relaxed);
+        Parked { segments: std::mem::take(&mut content.segments), len: std::mem::take(&mut self.len) }
+    }
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+impl Content {
+    fn close_tail(&mut self) {
+        if !self.tail.is_empty() {
+            let tail = std::mem::take(&mut self.tail);
+            self.held -= tail.capacity() - tail.len();
+            self.segments.push_back(Segment::Memory(tail.into_boxed_slice().into()));
+        }
+    }
+
+    /// Returns the memory that was freed.
+    pub(super) fn move_to_disk(&mut self, write: impl Fn(&[u8]) -> Option<Extent>) -> usize {
+        let before = self.held;
+        self.close_tail();
+        for segment in &mut self.segments {
+            if let Segment::Memory(bytes) = segment {
+                let Some(extent) = write(bytes) else { break };
+                self.held -= bytes.len();
+                *segment = Segment::Disk(extent);
+            }
+        }
+        before - self.held
+    }
+}
+
+impl Segment {
+    fn len(&self) -> usize {
+        match self {
+            Self::Memory(bytes) => bytes.len(),
+            Self::Disk(extent) => extent.len,
+        }
+    }
+
+    fn append_to(self, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::Memory(bytes) => out.extend_from_slice(&bytes),
+            Self::Disk(extent) => extent.append_to(out).map_err(|error| {
+                Error::system(format!("Cannot read back the temporary file: {error}. Check the disk under TMPDIR."))
+            })?,
+        }
+        Ok(())
+    }
+
+    fn into_bytes(self) -> Result<Bytes> {
+        if let Self::Memory(bytes) = self {
+            return Ok(bytes);
+        }
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+impl Parked {
+    /// Takes the first `len` bytes, which must end at a mark.
+    pub fn split_to(&mut self, len: usize) -> Self {
+        let mut front = Self::default();
+        while let Some(segment) = self.segments.pop_front_if(|_| front.len < len) {
+            front.len += segment.len();
+            front.segments.push_back(segment);
+        }
+        self.len -= front.len;
+        front
+    }
+
+    pub fn into_pieces(self) -> Result<Vec<Bytes>> {
+        self.segments.into_iter().map(Segment::into_bytes).collect()
+    }
+
+    pub fn into_contiguous(mut self) -> Result<Bytes> {
+        if let Some(only) = self.segments.pop_front_if(|segment| segment.len() == self.len) {
+            return only.into_bytes();
+        }
+        let mut bytes = Vec::with_capacity(self.len);
+        self.segments.into_iter().try_for_each(|segment| segment.append_to(&mut bytes))?;
+        Ok(bytes.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spools_keep_their_bytes_and_stay_within_the_limit() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let limit = 20 * SLOT;
+        let spill = Spill::new(limit);
+        let mut spools: Vec<_> = (0..30).map(|_| (Spool::new(&spill), Vec::new(), 0)).collect();
+        for _ in 0..3_000 {
+            let (spool, expected, mark) = &mut spools[rng.usize(..30)];
+            let mut bytes = vec![0; rng.usize(..3 * SLOT) >> rng.u8(..8)];
+            rng.fill(&mut bytes);
+            expected.extend_from_slice(&bytes);
+            if rng.bool() {
+                spool.copy(&bytes)
+            } else {
+                spool.push(bytes.into())
+            }
+            assert!(spill.held.load(Relaxed) <= limit);
+            match rng.u8(..20) {
+                0 => {
+                    spool.mark();
+                    *mark = spool.len();
+                }
+                1 => {
+                    let mut taken = spool.take();
+                    assert_eq!(taken.split_to(*mark).into_contiguous().unwrap(), expected[..*mark]);
+                    assert_eq!(taken.into_pieces().unwrap().concat(), expected[*mark..]);
+                    (*expected, *mark) = (Vec::new(), 0);
+                }
+                _ => {}
+            }
+        }
+        drop(spools);
+        assert_eq!(spill.held.load(Relaxed), 0);
+    }
+}

@@ -1,0 +1,306 @@
+//! Dates and times in the spellings that upstream accepts, and in all of RFC 3339.
+
+use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+const MONTHS: [&[u8]; 12] =
+    [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
+
+/// A date, with or without a time of day.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    date: NaiveDate,
+    pub clock: Option<Clock>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// A whole day for `24:00`.
+    micros: i64,
+    zone: Zone,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Zone {
+    Unstated,
+    EastSeconds(i32),
+    Region(Tz),
+}
+
+impl Moment {
+    /// The date as written, whatever the zone.
+    #[inline]
+    pub fn days(&self) -> i64 {
+        i64::from(self.date.to_epoch_days())
+    }
+
+    /// Since 1970: in UTC if `zoned`, and otherwise as the wall clock reads.
+    #[inline]
+    pub fn micros(&self, zoned: bool) -> Option<i64> {
+        let Clock { micros, zone } = self.clock.unwrap_or(Clock { micros: 0, zone: Zone::Unstated });
+        let wall = self.days() * DAY + micros;
+        match zone {
+            Zone::EastSeconds(offset) if zoned => Some(wall - i64::from(offset) * SECOND),
+            Zone::Region(region) if zoned => {
+                let wall = self.date.and_time(NaiveTime::MIN).checked_add_signed(TimeDelta::microseconds(micros))?;
+                // An hour that the clocks skip or repeat names no single instant.
+                Some(region.from_local_datetime(&wall).single()?.timestamp_micros())
+            }
+            _ => Some(wall),
+        }
+    }
+}
+
+impl Clock {
+    pub fn has_zone(&self) -> bool {
+        !matches!(self.zone, Zone::Unstated)
+    }
+
+    /// Since midnight: in UTC if `zoned`, and otherwise as the wall clock reads.
+    pub fn micros(&self, zoned: bool) -> Option<i64> {
+        match self.zone {
+            Zone::EastSeconds(offset) if zoned => Some((self.micros - i64::from(offset) * SECOND).rem_euclid(DAY)),
+            // Without a date, a region's offset is unknown.
+            Zone::Region(_) if zoned => None,
+            _ => Some(self.micros % DAY),
+        }
+    }
+}
+
+#[inline]
+pub fn moment(text: &[u8]) -> Option<Moment> {
+    let mut text = Scanner(text);
+    let (year, month, day) = text.iso_date().or_else(|| text.loose_date())?;
+    let mut before_christ = text.era();
+    let mut clock = None;
+    if !text.0.is_empty() {
+        let separated = text.eat(b' ') | (text.eat(b'T') || text.eat(b't'));
+        clock = Some(separated.then(|| text.clock())??);
+        before_christ |= text.era();
+    }
+    let date = NaiveDate::from_ymd_opt(if before_christ { 1 - year } else { year }, month, day)?;
+    (text.0.is_empty() && year != 0).then_some(Moment { date, clock })
+}
+
+pub fn time(text: &[u8]) -> Option<Clock> {
+    let mut text = Scanner(text);
+    text.clock().filter(|_| text.0.is_empty())
+}
+
+/// The text that is still to be read.
+struct Scanner<'a>(&'a [u8]);
+
+#[inline(always)]
+fn pair(tens: u8, ones: u8) -> Option<u32> {
+    let (tens, ones) = (u32::from(tens.wrapping_sub(b'0')), u32::from(ones.wrapping_sub(b'0')));
+    ((tens < 10) & (ones < 10)).then_some(tens * 10 + ones)
+}
+
+impl Scanner<'_> {
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.0.first() == Some(&byte);
+        if found {
+            self.0 = &self.0[1..];
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn eat_word(&mut self, word: &[u8]) -> bool {
+        self.0.strip_prefix(word).map(|rest| self.0 = rest).is_some()
+    }
+
+    #[inline(always)]
+    fn two_digits(&mut self) -> Option<u32> {
+        let [tens, ones, ref rest @ ..] = *self.0 else { return None };
+        let value = pair(tens, ones)?;
+        self.0 = rest;
+        Some(value)
+    }
+
+    /// A run of `least` to `most` digits, and its length. `most` is at most 9.
+    #[inline]
+    fn digits(&mut self, least: usize, most: usize) -> Option<(u32, usize)> {
+        let count = self.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (digits, rest) = self.0.split_at(count);
+        self.0 = rest;
+        (least..=most)
+            .contains(&count)
+            .then(|| (digits.iter().fold(0, |n, digit| n * 10 + u32::from(digit - b'0')), count))
+    }
+
+    #[inline(always)]
+    fn iso_date(&mut self) -> Option<(i32, u32, u32)> {
+        let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, ref rest @ ..] = *self.0 else { return None };
+        let date = ((pair(y0, y1)? * 100 + pair(y2, y3)?) as i32, pair(m0, m1)?, pair(d0, d1)?);
+        self.0 = rest;
+        Some(date)
+    }
+
+    fn loose_date(&mut self) -> Option<(i32, u32, u32)> {
+        let (year, _) = if self.eat(b'+') { self.digits(5, 9) } else { self.digits(4, 4) }?;
+        self.date_separator();
+        let month = match MONTHS.iter().position(|name| self.eat_word(name)) {
+            Some(index) => index as u32 + 1,
+            None => self.digits(1, 2)?.0,
+        };
+        self.date_separator();
+        Some((year as i32, month, self.digits(1, 2)?.0))
+    }
+
+    fn date_separator(&mut self) {
+        for separator in *b"-/. " {
+            self.eat(separator);
+        }
+    }
+
+    /// Whether the era is BC.
+    #[inline(always)]
+    fn era(&mut self) -> bool {
+        !self.eat_word(b" AD") && self.eat_word(b" BC")
+    }
+
+    #[inline(always)]
+    fn clock(&mut self) -> Option<Clock> {
+        let hour = self.two_digits()?;
+        let minute = self.eat(b':').then(|| self.two_digits())??;
+        let (mut second, mut nanos) = (0, 0);
+        if self.eat(b':') {
+            second = self.two_digits()?;
+            if self.eat(b'.') {
+                let (fraction, count) = self.digits(0, 9)?;
+                nanos = fraction * 10u32.pow(9 - count as u32);
+            }
+        }
+        let micros = i64::from((hour * 60 + minute) * 60 + second) * SECOND + i64::from(nanos / 1000);
+        if minute > 59 || second > 59 || micros > DAY {
+            return None;
+        }
+        Some(Clock { micros, zone: self.zone()? })
+    }
+
+    #[inline(always)]
+    fn zone(&mut self) -> Option<Zone> {
+        if matches!(self.0, b"" | b" AD" | b" BC") {
+            return Some(Zone::Unstated);
+        }
+        self.eat(b' ');
+        if matches!(self.0, [b'+' | b'-', ..]) {
+            return self.offset();
+        }
+        if matches!(self.0, b"Z" | b"z") {
+            self.0 = b"";
+            return Some(Zone::EastSeconds(0));
+        }
+        self.named_zone()
+    }
+
+    #[inline(always)]
+    fn offset(&mut self) -> Option<Zone> {
+        let west = !self.eat(b'+') && self.eat(b'-');
+        let mut seconds = self.two_digits()? * 3600;
+        for unit in [60, 1] {
+            if self.eat(b':') || self.0.first().is_some_and(u8::is_ascii_digit) {
+                seconds += self.two_digits().filter(|count| *count < 60)? * unit;
+            }
+        }
+        (seconds <= 18 * 3600).then_some(Zone::EastSeconds(if west { -(seconds as i32) } else { seconds as i32 }))
+    }
+
+    /// Abbreviations other than UTC and GMT are refused: IST alone stands for three zones.
+    fn named_zone(&mut self) -> Option<Zone> {
+        let (name, rest) = self.0.split_at(memchr::memchr(b' ', self.0).unwrap_or(self.0.len()));
+        if name.contains(&b'/') {
+            self.0 = rest;
+            return str::from_utf8(name).ok()?.parse().ok().map(Zone::Region);
+        }
+        match (self.eat_word(b"UTC") || self.eat_word(b"GMT") || self.eat(b'Z') || self.eat(b'z'), self.0) {
+            (true, [b'+' | b'-', ..]) if name.len() > 3 && !name[0].eq_ignore_ascii_case(&b'z') => self.offset(),
+            (true, _) => Some(Zone::EastSeconds(0)),
+            (false, [] | [b' ', ..]) => Some(Zone::Unstated),
+            (false, _) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{DateTime, FixedOffset, SecondsFormat};
+
+    use super::*;
+
+    fn instant(text: &str) -> Option<i64> {
+        moment(text.as_bytes())?.micros(true)
+    }
+
+    #[test]
+    fn every_rfc_3339_timestamp_names_its_instant() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let utc =
+                DateTime::from_timestamp(rng.i64(-62_000_000_000..250_000_000_000), rng.u32(..1_000_000_000)).unwrap();
+            let local = utc.with_timezone(&FixedOffset::east_opt(rng.i32(-56..56) * 900).unwrap());
+            let text = local.to_rfc3339_opts(SecondsFormat::Nanos, rng.bool());
+            assert_eq!(instant(&text), Some(utc.timestamp_micros()), "{text}");
+            assert_eq!(
+                moment(text.as_bytes()).unwrap().micros(false),
+                Some(local.naive_local().and_utc().timestamp_micros())
+            );
+        }
+    }
+
+    #[test]
+    fn other_spellings_name_the_same_instant() {
+        for text in [
+            "2024/3/5 12:00",
+            "2024 Mar 05 T12:00:00.0Z",
+            "2024.03.05t13:00+01",
+            "2024-03-05 13:00:00 Europe/Paris",
+            "2024-03-05 14:30:00 GMT+02:30",
+            "2024-03-05T12:00:30+00:00:30 AD",
+            "2024-03-04T24:00:00-1200",
+        ] {
+            assert_eq!(instant(text), instant("2024-03-05T12:00:00Z"), "{text}");
+        }
+        assert_eq!(moment(b"0001-12-31 BC").unwrap().days() + 1, moment(b"0001-01-01").unwrap().days());
+    }
+
+    #[test]
+    fn doubtful_text_is_refused() {
+        for text in [
+            "2023-02-31",
+            "24-03-05",
+            "20240305",
+            "03/05/2024",
+            "0000-01-01",
+            "2024-03-05Z",
+            "+999999-01-01",
+            "2024-03-05T12:00:60",
+            "2024-03-05T24:00:01",
+            "2024-03-05T12:00:00 PST",
+            "2024-03-05T12:00:00+19:00",
+            "2024-03-05T12:00:00Z+01:00",
+            "2024-10-27T02:30:00 Europe/Paris",
+        ] {
+            assert_eq!(instant(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn damaged_text_never_panics() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let mut text = b"+12024-03-05T12:00:00.123456789 GMT+02:30 BC".to_vec();
+            for _ in 0..rng.u8(1..6) {
+                let at = rng.usize(..text.len());
+                text.splice(at..=at, rng.bool().then(|| *rng.choice(b"09:+-./ Z").unwrap()));
+            }
+            if let Some(moment) = moment(&text) {
+                assert!(moment.micros(false).unwrap() >= moment.days() * DAY);
+            }
+        }
+    }
+}
