@@ -1,0 +1,348 @@
+//! The one path that every request takes: build, authorise, send, watch for stalls, and try again.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use md5::{Digest, Md5};
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, Url};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::endpoint::may_receive_tokens;
+use super::refusal::{self, Complaint, causes};
+use super::retry::Retry;
+use super::sign::Signer;
+use super::token::Tokens;
+use super::{Bucket, Credential, Patience};
+use crate::error::{Error, Result};
+use crate::memory::KIB;
+use crate::store::{Attributes, Metadata, Payload, UploadId};
+
+/// GCS checks the signature against the path as it was sent, and fails on other characters that are left bare.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ENCODED_IN_PATH: &AsciiSet = &ENCODED.remove(b'/');
+/// A body is handed over in slices of this size, each of which counts as progress.
+const SLICE: usize = 256 * KIB;
+const MAX_KEY_BYTES: usize = 1024;
+const MAX_TOKEN_RENEWALS: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Put,
+    StartUpload,
+    PutPart,
+    CompleteUpload,
+    AbortUpload,
+    List,
+    Head,
+    Delete,
+}
+
+pub struct Request<'a> {
+    pub operation: Operation,
+    pub key: &'a str,
+    query: BTreeMap<&'static str, String>,
+    attributes: Option<&'a Attributes>,
+    body: Option<&'a Payload>,
+    md5: Option<String>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    headers: HeaderMap,
+    pub body: Bytes,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    pub bucket: Bucket,
+    login: Login,
+    patience: Patience,
+}
+
+enum Login {
+    Hmac { access_id: String, secret: SecretString },
+    Bearer(Tokens),
+}
+
+impl Operation {
+    /// The method, what it does, and the permission that it needs.
+    pub fn facts(self) -> (Method, &'static str, &'static str) {
+        match self {
+            Self::Put => (Method::PUT, "store an object", "storage.objects.create"),
+            Self::StartUpload => {
+                (Method::POST, "start an upload", "storage.multipartUploads.create and storage.objects.create")
+            }
+            Self::PutPart => {
+                (Method::PUT, "upload a part", "storage.multipartUploads.create and storage.objects.create")
+            }
+            Self::CompleteUpload => {
+                (Method::POST, "complete an upload", "storage.multipartUploads.create and storage.objects.create")
+            }
+            Self::AbortUpload => (Method::DELETE, "abort an upload", "storage.multipartUploads.abort"),
+            Self::List => (Method::GET, "list objects", "storage.objects.list"),
+            Self::Head => (Method::HEAD, "read an object's metadata", "storage.objects.get"),
+            Self::Delete => (Method::DELETE, "delete an object", "storage.objects.delete"),
+        }
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn new(operation: Operation, key: &'a str) -> Self {
+        Self { operation, key, query: BTreeMap::new(), attributes: None, body: None, md5: None }
+    }
+
+    pub fn of_upload(operation: Operation, upload: &'a UploadId) -> Self {
+        Self::new(operation, &upload.key).query("uploadId", &upload.id)
+    }
+
+    pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.insert(name, value.to_string());
+        self
+    }
+
+    pub fn attributes(self, attributes: &'a Attributes) -> Self {
+        Self { attributes: Some(attributes), ..self }
+    }
+
+    pub fn body(self, body: &'a Payload) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    pub fn with_md5(mut self) -> Self {
+        let pieces = self.body.iter().flat_map(|body| &body.pieces);
+        self.md5.get_or_insert_with(|| BASE64_STANDARD.encode(pieces.fold(Md5::new(), Md5::chain_update).finalize()));
+        self
+    }
+
+    pub fn has_md5(&self) -> bool {
+        self.md5.is_some()
+    }
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn crc32c(&self) -> Option<u32> {
+        let mut hashes = self
+            .headers
+            .get_all("x-goog-hash")
+            .iter()
+            .filter_map(|line| line.to_str().ok())
+            .flat_map(|line| line.split(','));
+        let encoded = hashes.find_map(|hash| hash.trim().strip_prefix("crc32c="))?;
+        Some(u32::from_be_bytes(BASE64_STANDARD.decode(encoded).ok()?.try_into().ok()?))
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        let entries = self.headers.iter().filter_map(|(name, value)| {
+            let name = ["x-amz-meta-", "x-goog-meta-"].iter().find_map(|prefix| name.as_str().strip_prefix(prefix))?;
+            Some((name.to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+        });
+        entries.collect()
+    }
+
+    /// Whether the object or the upload is not there, though the bucket is.
+    pub fn is_missing(&self) -> bool {
+        self.status == 404 && Complaint::of(self).code != "NoSuchBucket"
+    }
+}
+
+impl Client {
+    pub fn new(bucket: Bucket, credential: Credential, patience: Patience) -> Result<Self> {
+        let login = match credential {
+            Credential::Hmac { access_id, secret } => Login::Hmac { access_id, secret },
+            _ if !may_receive_tokens(&bucket.endpoint) => {
+                return Err(Error::config(
+                    "Google credentials are sent only to https://*.googleapis.com or to loopback. Change `gcs_endpoint`, or use an HMAC key.",
+                ));
+            }
+            Credential::File(file) => Login::Bearer(Tokens::new(Some(file))?),
+            Credential::ApplicationDefault => Login::Bearer(Tokens::new(None)?),
+        };
+        // One HTTP/2 connection is several times slower than many of HTTP/1.1. A redirect would carry the token along.
+        let mut http = reqwest::Client::builder()
+            .http1_only()
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("gcs-connector/", env!("CARGO_PKG_VERSION")));
+        if bucket.endpoint.scheme() == "http" {
+            // An emulator needs no root certificates, and the machine may have none.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.build().map_err(|error| refusal::untrusted(&causes(&error)))?;
+        Ok(Self { http, bucket, login, patience })
+    }
+
+    pub fn retry(&self, request: &Request) -> Retry {
+        let Bucket { name, endpoint, .. } = &self.bucket;
+        Retry::new(
+            format!("{} in GCS bucket `{name}` at {}", request.operation.facts().1, endpoint.authority()),
+            self.patience,
+        )
+    }
+
+    /// The reply if it tells of success, and otherwise the error that explains it.
+    pub fn accept(&self, request: &Request, reply: Reply) -> Result<Reply> {
+        match reply.status {
+            200..300 => Ok(reply),
+            _ => Err(refusal::explain(request, &reply, &self.bucket.name, matches!(self.login, Login::Hmac { .. }))),
+        }
+    }
+
+    pub async fn fetch_xml<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T> {
+        let mut retry = self.retry(request);
+        loop {
+            let reply = self.accept(request, self.send(request, &mut retry).await?)?;
+            match quick_xml::de::from_reader(&*reply.body) {
+                Ok(document) => return Ok(document),
+                Err(_) => retry.pause("the reply was not the XML that GCS sends").await?,
+            }
+        }
+    }
+
+    /// Tries until there is a reply that another attempt would not change.
+    pub async fn send(&self, request: &Request<'_>, retry: &mut Retry) -> Result<Reply> {
+        let url = self.url(request)?;
+        let method = request.operation.facts().0;
+        let mut renewals = 0;
+        loop {
+            let mut headers = self.headers(request);
+            let mut bearer = None;
+            match &self.login {
+                Login::Hmac { access_id, secret } => {
+                    Signer { access_id, secret: secret.expose_secret(), region: &self.bucket.region }.sign(
+                        method.as_str(),
+                        &url,
+                        &mut headers,
+                        chrono::Utc::now(),
+                    )
+                }
+                Login::Bearer(tokens) => match tokens.get(retry.patience.stall).await? {
+                    Ok(token) => {
+                        headers.insert("authorization".into(), format!("Bearer {}", token.text));
+                        bearer = Some((tokens, token));
+                    }
+                    Err(why) => {
+                        retry.pause(&why).await?;
+                        continue;
+                    }
+                },
+            }
+            let attempt = headers
+                .into_iter()
+                .fold(self.http.request(method.clone(), url.clone()), |to, (name, value)| to.header(name, value));
+            let why = match (exchange(attempt, &method, request.body, retry.patience.stall).await, bearer) {
+                (Some(Ok(Reply { status: 401, .. })), Some((tokens, token))) if renewals < MAX_TOKEN_RENEWALS => {
+                    renewals += 1;
+                    tokens.revoke(&token)?;
+                    "the token was refused".into()
+                }
+                (Some(Ok(reply)), _) => match refusal::passing_cause(request, &reply) {
+                    Some(why) => why,
+                    None => return Ok(reply),
+                },
+                (Some(Err(error)), _) => match causes(&error.without_url()) {
+                    why if why.contains("certificate") => return Err(refusal::untrusted(&why)),
+                    why => why,
+                },
+                (None, _) => {
+                    // GCS may take minutes to put a large object together.
+                    retry.patience.stall *= 1 + u32::from(request.operation == Operation::CompleteUpload);
+                    "it stalled".into()
+                }
+            };
+            retry.pause(&why).await?;
+        }
+    }
+
+    fn url(&self, request: &Request) -> Result<Url> {
+        let key = request.key;
+        // URLs fold dot segments away, so such a request would go to another key.
+        if key.len() > MAX_KEY_BYTES
+            || key.contains(['\r', '\n'])
+            || key.split('/').any(|segment| matches!(segment, "." | ".."))
+        {
+            return Err(Error::config(format!(
+                "An object's name is over {MAX_KEY_BYTES} bytes, or has a line break or a `.` or `..` folder, and cannot be used with GCS. Change the path."
+            )));
+        }
+        let mut url = self.bucket.endpoint.clone();
+        let slash = if key.is_empty() { "" } else { "/" };
+        let path = format!(
+            "{}/{}{slash}{}",
+            url.path().trim_end_matches('/'),
+            self.bucket.name,
+            utf8_percent_encode(key, ENCODED_IN_PATH)
+        );
+        url.set_path(&path);
+        let pair = |(name, value): (&&str, &String)| match value.as_str() {
+            "" => name.to_string(),
+            value => format!("{name}={}", utf8_percent_encode(value, ENCODED)),
+        };
+        let query = request.query.iter().map(pair).collect::<Vec<_>>().join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        Ok(url)
+    }
+
+    fn headers(&self, request: &Request) -> BTreeMap<String, String> {
+        // GCS refuses a mix of the two prefixes, and under a token it drops `x-amz-` metadata in silence.
+        let prefix = if matches!(self.login, Login::Hmac { .. }) { "x-amz" } else { "x-goog" };
+        let mut headers = BTreeMap::new();
+        headers.extend(request.md5.clone().map(|md5| ("content-md5".into(), md5)));
+        if let Some(Attributes { content_type, metadata }) = request.attributes {
+            headers.insert("content-type".into(), content_type.to_string());
+            headers.extend(metadata.iter().map(|(name, value)| (format!("{prefix}-meta-{name}"), value.clone())));
+        }
+        headers
+    }
+}
+
+/// One attempt; `None` if it stalled.
+async fn exchange(
+    mut request: reqwest::RequestBuilder,
+    method: &Method,
+    body: Option<&Payload>,
+    stall: Duration,
+) -> Option<reqwest::Result<Reply>> {
+    let progress = Arc::new(Mutex::new(Instant::now()));
+    if matches!(*method, Method::PUT | Method::POST) {
+        // GCS answers 411 without a length, even for an empty body.
+        request = request.header("content-length", body.map_or(0, |body| body.fingerprint.size));
+    }
+    if let Some(body) = body {
+        let slices =
+            |piece: Bytes| (0..piece.len()).step_by(SLICE).map(move |at| piece.slice(at..piece.len().min(at + SLICE)));
+        let progress = progress.clone();
+        let body = body.pieces.clone().into_iter().flat_map(slices).inspect(move |_| *progress.lock() = Instant::now());
+        request = request.body(reqwest::Body::wrap_stream(futures_util::stream::iter(body.map(Ok::<_, Infallible>))));
+    }
+    let exchange = async {
+        let mut response = request.send().await?;
+        let (status, headers, mut body) =
+            (response.status().as_u16(), std::mem::take(response.headers_mut()), Vec::new());
+        while let Some(chunk) = response.chunk().await? {
+            *progress.lock() = Instant::now();
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status, headers, body: body.into() })
+    };
+    let mut exchange = std::pin::pin!(exchange);
+    loop {
+        let last = *progress.lock();
+        match tokio::time::timeout_at(last + stall, &mut exchange).await {
+            Ok(result) => return Some(result),
+            Err(_) if *progress.lock() == last => return None,
+            Err(_) => {}
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Objects as files under a folder.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Attributes, ObjectInfo, Page, Part, Payload, Store, UploadId, sha256_hex};
+use crate::error::{Error, Result};
+
+/// Holds unfinished uploads and the objects' metadata.
+const BOOKKEEPING: &str = ".gcs-connector";
+
+#[derive(Clone)]
+pub struct LocalStore {
+    root: PathBuf,
+}
+
+impl LocalStore {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    fn path(&self, key: &str) -> PathBuf {
+        self.root.join(key.trim_start_matches('/'))
+    }
+
+    fn metadata_path(&self, key: &str) -> PathBuf {
+        self.root.join(BOOKKEEPING).join("metadata").join(sha256_hex(key.trim_start_matches('/').as_bytes()))
+    }
+
+    /// The unfinished content, and the metadata that it will get.
+    fn upload_paths(&self, id: &str) -> [PathBuf; 2] {
+        ["data", "json"].map(|extension| self.root.join(BOOKKEEPING).join("uploads").join(id).with_extension(extension))
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.clone();
+        tokio::task::spawn_blocking(move || work(store)).await?.map_err(|error| {
+            let folder = self.root.display();
+            match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+                    Error::system(format!("Cannot write under {folder}: {error}. Free some disk space and run again."))
+                }
+                _ => Error::config(format!(
+                    "Cannot use {folder}: {error}. Give --local-dir a folder that you may write to."
+                )),
+            }
+        })
+    }
+}
+
+fn with_parent(path: &Path) -> io::Result<&Path> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn remove_all(paths: [PathBuf; 2]) -> io::Result<()> {
+    paths.iter().try_for_each(|path| unless_missing(fs::remove_file(path)).map(drop))
+}
+
+fn write_at(path: &Path, mut offset: u64, pieces: &[Bytes]) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    for piece in pieces {
+        file.write_all_at(piece, offset)?;
+        offset += piece.len() as u64;
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    fn locate(&self, key: &str) -> String {
+        self.path(key).display().to_string()
+    }
+
+    async fn put(&self, key: &str, attributes: &Attributes, payload: &Payload) -> Result<()> {
+        let upload = self.start_upload(key, attributes).await?;
+        let stored =
+            async { self.complete_upload(&upload, &[self.put_part(&upload, 1, 0, payload).await?]).await }.await;
+        if stored.is_err() {
+            self.abort_upload(&upload).await?;
+        }
+        stored
+    }
+
+    async fn start_upload(&self, key: &str, attributes: &Attributes) -> Result<UploadId> {
+        let upload = UploadId { key: key.into(), id: uuid::Uuid::new_v4().to_string() };
+        let (paths, metadata) = (self.upload_paths(&upload.id), attributes.metadata.clone());
+        self.blocking(move |_| {
+            let create = || {
+                File::create(with_parent(&paths[0])?)?;
+                fs::write(&paths[1], serde_json::to_vec(&metadata)?)
+            };
+            create().or_else(|error| remove_all(paths.clone()).and(Err(error)))
+        })
+        .await?;
+        Ok(upload)
+    }
+
+    async fn put_part(&self, upload: &UploadId, number: u32, offset: u64, payload: &Payload) -> Result<Part> {
+        let ([data, _], pieces) = (self.upload_paths(&upload.id), payload.pieces.clone());
+        self.blocking(move |_| write_at(&data, offset, &pieces)).await?;
+        Ok(Part { number, etag: String::new(), fingerprint: payload.fingerprint })
+    }
+
+    async fn complete_upload(&self, upload: &UploadId, _parts: &[Part]) -> Result<()> {
+        let (paths, key) = (self.upload_paths(&upload.id), upload.key.clone());
+        self.blocking(move |store| {
+            // Metadata goes first: an object without it would count as generation 0.
+            paths.iter().zip([store.path(&key), store.metadata_path(&key)]).rev().try_for_each(|(from, to)| {
+                File::open(from)?.sync_data()?;
+                fs::rename(from, with_parent(&to)?)
+            })
+        })
+        .await
+    }
+
+    async fn abort_upload(&self, upload: &UploadId) -> Result<()> {
+        let paths = self.upload_paths(&upload.id);
+        self.blocking(move |_| remove_all(paths)).await
+    }
+
+    async fn list(&self, prefix: &str, _page: Option<&str>) -> Result<Page> {
+        let prefix = prefix.to_owned();
+        self.blocking(move |store| {
+            let mut keys = Vec::new();
+            let mut folders = vec![prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()];
+            while let Some(folder) = folders.pop() {
+                for entry in unless_missing(fs::read_dir(store.path(&folder)))?.into_iter().flatten() {
+                    let entry = entry?;
+                    let key = format!("{folder}{}", entry.file_name().to_string_lossy());
+                    if key.starts_with(&prefix) && entry.file_name() != BOOKKEEPING {
+                        if entry.file_type()?.is_dir() { folders.push(key + "/") } else { keys.push(key) }
+                    }
+                }
+            }
+            Ok(Page { keys, next: None })
+        })
+        .await
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
+        let (path, metadata_path) = (self.path(key), self.metadata_path(key));
+        self.blocking(move |_| {
+            let Some(file) = unless_missing(fs::metadata(path))? else { return Ok(None) };
+            let metadata =
+                unless_missing(fs::read(metadata_path))?.map(|text| serde_json::from_slice(&text)).transpose()?;
+            Ok(Some(ObjectInfo { size: file.len(), crc32c: None, metadata: metadata.unwrap_or_default() }))
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str) -> Result<()> {
+        let paths = [self.path(key), self.metadata_path(key)];
+        self.blocking(move |store| {
+            remove_all(paths.clone())?;
+            // A bucket has no empty folders.
+            let _ =
+                paths[0].ancestors().skip(1).take_while(|folder| *folder != store.root).try_for_each(fs::remove_dir);
+            Ok(())
+        })
+        .await
+    }
+}

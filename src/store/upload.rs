@@ -1,0 +1,186 @@
+//! Writes an object of unknown size: in one request if it stays small, and otherwise in parallel parts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use tokio::task::{JoinError, JoinSet};
+use tokio_util::task::TaskTracker;
+
+use super::{Attributes, Part, Payload, Store, UploadId};
+use crate::error::{Error, Result};
+use crate::memory::{Gate, KIB, MIB, Parked, Room, Spill, Spool};
+
+/// The least that GCS allows, which gives the most connections for the memory.
+const FIRST_PART_SIZE: usize = 5 * MIB;
+/// Doubling the size this often fits GCS's largest object into its 10,000 parts.
+const PARTS_PER_DOUBLING: u32 = 1000;
+/// What a small request is charged, which bounds the number of connections.
+const LEAST_CHARGE: usize = 512 * KIB;
+const ABORT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// What all uploads share.
+pub struct Uploader {
+    pub store: Arc<dyn Store>,
+    spill: Arc<Spill>,
+    in_flight: Gate,
+    /// Requests that must outlive the upload that they were made for.
+    housekeeping: TaskTracker,
+    open_uploads: AtomicUsize,
+}
+
+/// Dropping it aborts what was sent.
+pub struct Upload {
+    uploader: Arc<Uploader>,
+    key: String,
+    attributes: Arc<Attributes>,
+    buffer: Spool,
+    started: Option<Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>>>,
+    part_count: u32,
+    sent: u64,
+    sending: JoinSet<Result<Part>>,
+    parts: Vec<Part>,
+}
+
+/// A multipart upload. It is aborted when its last holder lets go, unless it was completed.
+struct OpenUpload {
+    uploader: Arc<Uploader>,
+    id: UploadId,
+    completed: AtomicBool,
+}
+
+impl From<JoinError> for Error {
+    fn from(_: JoinError) -> Self {
+        Self::transient("The run was stopped before its work was done. Run it again.")
+    }
+}
+
+impl Uploader {
+    /// `in_flight` bounds the bytes of all requests under way.
+    pub fn new(store: Arc<dyn Store>, spill: Arc<Spill>, in_flight: usize) -> Arc<Self> {
+        let (in_flight, housekeeping) = (Gate::new(in_flight), TaskTracker::new());
+        Arc::new(Self { store, spill, in_flight, housekeeping, open_uploads: AtomicUsize::new(0) })
+    }
+
+    pub fn begin(self: &Arc<Self>, key: String, attributes: Arc<Attributes>) -> Upload {
+        let (buffer, sending) = (Spool::new(&self.spill), JoinSet::new());
+        Upload {
+            uploader: self.clone(),
+            key,
+            attributes,
+            buffer,
+            started: None,
+            part_count: 0,
+            sent: 0,
+            sending,
+            parts: Vec::new(),
+        }
+    }
+
+    /// Waits for the aborts of dropped uploads. Returns how many uploads could not be aborted.
+    pub async fn settle(&self) -> usize {
+        self.housekeeping.close();
+        let _ = tokio::time::timeout(ABORT_PATIENCE, self.housekeeping.wait()).await;
+        self.open_uploads.load(Relaxed)
+    }
+}
+
+impl Upload {
+    /// Waits while too much is in flight.
+    pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        loop {
+            let part_size = FIRST_PART_SIZE << (self.part_count / PARTS_PER_DOUBLING);
+            self.buffer.push(bytes.split_to(bytes.len().min(part_size - self.buffer.len())));
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.send_part().await?;
+        }
+    }
+
+    /// Waits for room, and returns the rest of the work, which ends when the object is stored.
+    pub async fn finish(mut self) -> Result<BoxFuture<'static, Result<()>>> {
+        let Some(started) = self.started.clone() else {
+            let (bytes, room) = self.take_buffer().await;
+            return Ok(Box::pin(async move {
+                let _room = room;
+                self.uploader.store.put(&self.key, &self.attributes, &Payload::new(bytes.into_pieces()?)).await
+            }));
+        };
+        self.send_part().await?;
+        Ok(Box::pin(async move {
+            while let Some(part) = self.sending.join_next().await {
+                self.parts.push(part??);
+            }
+            self.parts.sort_unstable_by_key(|part| part.number);
+            let upload = started.await?;
+            self.uploader.store.complete_upload(&upload.id, &self.parts).await?;
+            upload.completed.store(true, Relaxed);
+            Ok(())
+        }))
+    }
+
+    /// Makes it a multipart upload, however small it stays.
+    pub fn in_parts(mut self) -> Self {
+        self.started = Some(self.start());
+        self
+    }
+
+    async fn take_buffer(&mut self) -> (Parked, Room) {
+        let room = self.uploader.in_flight.admit(self.buffer.len().max(LEAST_CHARGE)).await;
+        (self.buffer.take(), room)
+    }
+
+    async fn send_part(&mut self) -> Result<()> {
+        let started = self.started.take().unwrap_or_else(|| self.start());
+        self.started = Some(started.clone());
+        let offset = self.sent;
+        self.sent += self.buffer.len() as u64;
+        self.part_count += 1;
+        let (bytes, room) = self.take_buffer().await;
+        while let Some(part) = self.sending.try_join_next() {
+            self.parts.push(part??);
+        }
+        let number = self.part_count;
+        let send = async move {
+            let _room = room;
+            let payload = Payload::new(bytes.into_pieces()?);
+            let upload = started.await?;
+            upload.uploader.store.put_part(&upload.id, number, offset, &payload).await
+        };
+        // Tracked, so that `settle` also waits for a cancelled part to let go of its upload.
+        self.sending.spawn(self.uploader.housekeeping.track_future(send));
+        Ok(())
+    }
+
+    /// The request is never cancelled, since its reply holds the only handle by which the upload can be aborted.
+    fn start(&self) -> Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>> {
+        let (uploader, key, attributes) = (self.uploader.clone(), self.key.clone(), self.attributes.clone());
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        self.uploader.housekeeping.spawn(async move {
+            let started = uploader.store.start_upload(&key, &attributes).await;
+            let _ = sender.send(started.map(|id| {
+                uploader.open_uploads.fetch_add(1, Relaxed);
+                Arc::new(OpenUpload { uploader, id, completed: AtomicBool::new(false) })
+            }));
+        });
+        receiver
+            .map(|started| started.unwrap_or_else(|_| Err(Error::transient("The upload was stopped."))))
+            .boxed()
+            .shared()
+    }
+}
+
+impl Drop for OpenUpload {
+    fn drop(&mut self) {
+        let (uploader, id, completed) = (self.uploader.clone(), self.id.clone(), self.completed.load(Relaxed));
+        self.uploader.housekeeping.spawn(async move {
+            if completed || uploader.store.abort_upload(&id).await.is_ok() {
+                uploader.open_uploads.fetch_sub(1, Relaxed);
+            }
+        });
+    }
+}
