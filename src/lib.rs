@@ -1,0 +1,15 @@
+//! Fast, safe transfers into and out of Google Cloud Storage.
+//!
+//! The programs in `src/bin` are the supported interface; `docs/architecture.md` explains how these modules fit.
+
+#![forbid(unsafe_code)]
+
+pub mod destination;
+pub mod error;
+pub mod format;
+pub mod json;
+pub mod memory;
+pub mod process;
+pub mod protocol;
+pub mod schema;
+pub mod store;

@@ -1,0 +1,383 @@
+//! Turns a block of whole lines into rows and events. Blocks are independent, so every core can work on one.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use hashbrown::{HashMap, HashSet};
+
+use super::files::StagedFile;
+use super::job::Job;
+use super::rewrite::rewrite;
+use crate::error::Failure;
+use crate::format::{Metadata, OnInvalid, RowWriter};
+use crate::json::{Cursor, Fault, MAX_DEPTH, Member, Span, Text};
+use crate::protocol::catalog::StreamName;
+use crate::protocol::envelope::{DataReader, Envelope, LineParser};
+use crate::protocol::state::{self, Count, State, Status, Unusable};
+
+/// Keys can be data, such as ids, and then there is no end to them.
+const MAX_UNDECLARED_KEYS: usize = 4096;
+
+#[derive(Default)]
+pub struct Block {
+    pub rows: Bytes,
+    /// The texts that runs point into.
+    pub labels: String,
+    /// Each with its line, counted from 0 in the block.
+    pub events: Vec<(u32, Event)>,
+    pub findings: Findings,
+    /// The lines that were accepted.
+    pub lines: u32,
+    /// Why the line after those was not.
+    pub refusal: Option<Refusal>,
+}
+
+pub enum Event {
+    Rows(Run),
+    /// It belongs to the run that follows.
+    File(Box<StagedFile>),
+    State(Box<State>),
+    Status(usize, Status),
+}
+
+/// Consecutive records that go to the same object and wait for the same state.
+pub struct Run {
+    pub stream: usize,
+    pub partition: Range<usize>,
+    /// The `partition_id` of socket mode.
+    pub checkpoint: Range<usize>,
+    pub rows: Range<usize>,
+    pub count: Count,
+}
+
+/// What could not be stored as it came, by stream and field.
+#[derive(Default)]
+pub struct Findings {
+    pub invalid: HashMap<(usize, u32), u64>,
+    pub undeclared: HashMap<(usize, u32), HashSet<Box<[u8]>>>,
+    undeclared_count: usize,
+}
+
+pub struct Refusal {
+    pub failure: Failure,
+    /// Completes a sentence about the line.
+    pub problem: String,
+}
+
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(problem: T) -> Self {
+        Self { failure: Failure::System, problem: problem.into() }
+    }
+}
+
+/// `input` ends with a line feed.
+pub fn parse(job: &Job, input: &[u8]) -> Block {
+    let valid = simdutf8::compat::from_utf8(input).map_or_else(|error| error.valid_up_to(), str::len);
+    let text = &input[..memchr::memrchr(b'\n', &input[..valid]).map_or(0, |end| end + 1)];
+    let mut parser = BlockParser {
+        job,
+        block: Block::default(),
+        rows: Vec::new(),
+        input_len: text.len(),
+        ids: RawIds::new(),
+        data: Data { job, writer: RowWriter::default(), read_as: None, last_named: None, last_stream: 0 },
+        members: Vec::new(),
+        partition: String::new(),
+    };
+    let (mut cursor, mut lines) = (Cursor::new(text), LineParser::default());
+    let mut message = Envelope::default();
+    while cursor.position() < text.len() && parser.block.refusal.is_none() {
+        match parser.line(&mut lines, &mut cursor, &mut message) {
+            Ok(()) => parser.block.lines += 1,
+            Err(refusal) => parser.block.refusal = Some(refusal),
+        }
+    }
+    let BlockParser { mut block, rows, .. } = parser;
+    if valid < input.len() {
+        block.refusal.get_or_insert("is not UTF-8. Send the messages in UTF-8".into());
+    }
+    Block { rows: rows.into_boxed_slice().into(), ..block }
+}
+
+struct BlockParser<'a> {
+    job: &'a Job,
+    block: Block,
+    rows: Vec<u8>,
+    input_len: usize,
+    ids: RawIds,
+    data: Data<'a>,
+    members: Vec<Member<'a>>,
+    partition: String,
+}
+
+/// Reads `data` for the stream that the line seems to be of, since its name may come later.
+struct Data<'a> {
+    job: &'a Job,
+    writer: RowWriter<'a>,
+    read_as: Option<usize>,
+    /// The spelling of the last namespace and name that were looked up, and the stream that they found.
+    last_named: Option<(&'a [u8], &'a [u8])>,
+    last_stream: usize,
+}
+
+impl<'a> Data<'a> {
+    #[inline]
+    fn stream_of(&mut self, message: &Envelope<'a>) -> Option<usize> {
+        let name = message.stream?;
+        let spelling = (message.namespace.map_or(&b""[..], |namespace| namespace.raw()), name.raw());
+        let is_same = |a: &[u8], b: &[u8]| std::ptr::eq(a, b) || a == b;
+        if !self.last_named.is_some_and(|last| is_same(last.1, spelling.1) && is_same(last.0, spelling.0)) {
+            self.last_stream = self
+                .job
+                .index
+                .find(&message.namespace.map(|text| text.decoded()).unwrap_or_default(), &name.decoded())?;
+        }
+        self.last_named = Some(spelling);
+        Some(self.last_stream)
+    }
+}
+
+impl<'a> DataReader<'a> for Data<'a> {
+    #[inline]
+    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        let stream = self.stream_of(before).unwrap_or(self.last_stream);
+        self.read_as = Some(stream);
+        self.writer.read(&self.job.streams[stream].layout, cursor)
+    }
+}
+
+impl<'a> BlockParser<'a> {
+    #[inline]
+    fn line(
+        &mut self,
+        lines: &mut LineParser<'a>,
+        cursor: &mut Cursor<'a>,
+        message: &mut Envelope<'a>,
+    ) -> Result<(), Refusal> {
+        if cursor.peek() != b'{' {
+            cursor.eat("\u{feff}".as_bytes());
+            if cursor.eat_byte(b'\n') {
+                return Ok(());
+            }
+        }
+        let start = cursor.position();
+        let parsed = lines.parse(cursor, message, &mut self.data);
+        let length = cursor.position() - start;
+        parsed.and_then(|()| cursor.expect(b'\n')).map_err(unreadable)?;
+        let is = |kind: &[u8]| {
+            message.kind.is_some_and(|given| given.raw() == kind || given.decoded().eq_ignore_ascii_case(kind))
+        };
+        let event = if is(b"RECORD") {
+            return self.record(message, length);
+        } else if is(b"STATE") {
+            let state = State::parse(message.state.unwrap_or_default(), &self.job.index);
+            Event::State(state.map_err(|error| unusable("STATE", error))?.into())
+        } else if let Some(trace) = message.trace.filter(|_| is(b"TRACE")) {
+            let status = state::parse_status(trace, &self.job.index).map_err(|error| unusable("TRACE", error))?;
+            let Some((stream, status)) = status else { return Ok(()) };
+            Event::Status(stream, status)
+        } else {
+            let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
+            return message.kind.map(drop).ok_or_else(|| problem.into());
+        };
+        self.block.events.push((self.block.lines, event));
+        Ok(())
+    }
+
+    #[inline]
+    fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), Refusal> {
+        let index =
+            self.data.stream_of(message).ok_or_else(|| unknown_stream("record", message.namespace, message.stream))?;
+        let stream = &self.job.streams[index];
+        let data = message.data.ok_or("is a record whose `data` is not an object. Check the source")?;
+        let changes = message.changes().ok_or("is a record whose `meta.changes` is malformed. Check the source")?;
+        let extracted_at = message.emitted_at.unwrap_or(self.ids.now);
+        let metadata = Metadata { raw_id: &self.ids.next(), extracted_at, changes: &changes };
+
+        self.partition.clear();
+        let reference = message.file_reference.filter(|_| stream.takes_files);
+        let (mut rewritten, mut file) = (None, None);
+        if stream.is_partitioned || stream.cache_names.is_some() || reference.is_some() {
+            Cursor::new(data.bytes).members(&mut self.members).map_err(unreadable)?;
+            rewritten = rewrite(&self.members, stream.cache_names.as_ref(), None);
+            let mut restored = Vec::new();
+            let members = match &rewritten {
+                Some(text) => Cursor::new(text).members(&mut restored).map(|()| &restored).map_err(unreadable)?,
+                None => &self.members,
+            };
+            stream.keys.write_partition(members, &mut self.partition);
+            if let Some(reference) = reference {
+                let staged = StagedFile::resolve(reference, &stream.keys, &self.partition)?;
+                rewritten = rewrite(members, None, Some(&staged.key));
+                file = Some(staged);
+            }
+        }
+
+        let start = self.rows.len();
+        let mut row = Row { job: self.job, index, metadata, findings: &mut self.block.findings, out: &mut self.rows };
+        match &rewritten {
+            None if self.data.read_as == Some(index) => row.write(&mut self.data.writer, data)?,
+            None => row.read_and_write(&mut self.data.writer, data.bytes)?,
+            Some(text) => row.read_and_write(&mut RowWriter::default(), text)?,
+        }
+        if let Some(file) = file {
+            self.block.events.push((self.block.lines, Event::File(file.into())));
+        }
+        let checkpoint = message.partition_id.filter(|_| self.job.channels.are_sockets());
+        self.add_to_run(index, checkpoint, start, length);
+        Ok(())
+    }
+
+    #[inline]
+    fn add_to_run(&mut self, stream: usize, checkpoint: Option<Text>, start: usize, length: usize) {
+        let (count, end) = (Count { records: 1, bytes: length as u64 }, self.rows.len());
+        if start == 0 {
+            // The first record is the best guess at how much the block will give.
+            self.rows.reserve((end * self.input_len / length / 4 * 5).min(3 * self.input_len));
+        }
+        let Block { events, labels, lines, .. } = &mut self.block;
+        let checkpoint = checkpoint.map(|text| text.decoded()).unwrap_or_default();
+        let holds = |range: &Range<usize>, text: &[u8]| {
+            range.len() == text.len() && (text.is_empty() || labels.as_bytes()[range.clone()] == *text)
+        };
+        if let Some((_, Event::Rows(run))) = events.last_mut()
+            && run.stream == stream
+            && end - run.rows.start <= self.job.streams[stream].sizes.run
+            && holds(&run.partition, self.partition.as_bytes())
+            && holds(&run.checkpoint, &checkpoint)
+        {
+            run.rows.end = end;
+            run.count += count;
+            return;
+        }
+        let mut label = |text: &str| {
+            labels.push_str(text);
+            labels.len() - text.len()..labels.len()
+        };
+        let (partition, checkpoint) = (label(&self.partition), label(&String::from_utf8_lossy(&checkpoint)));
+        events.push((*lines, Event::Rows(Run { stream, partition, checkpoint, rows: start..end, count })));
+    }
+}
+
+/// One record on its way into the block.
+struct Row<'b> {
+    job: &'b Job,
+    index: usize,
+    metadata: Metadata<'b>,
+    findings: &'b mut Findings,
+    out: &'b mut Vec<u8>,
+}
+
+impl Row<'_> {
+    fn read_and_write<'a>(&mut self, writer: &mut RowWriter<'a>, text: &'a [u8]) -> Result<(), Refusal> {
+        let mut cursor = Cursor::new(text);
+        writer.read(&self.job.streams[self.index].layout, &mut cursor).map_err(unreadable)?;
+        self.write(writer, cursor.span_from(0))
+    }
+
+    #[inline]
+    fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Refusal> {
+        let stream = &self.job.streams[self.index];
+        for field in writer.invalid_fields() {
+            if self.job.on_invalid == OnInvalid::Fail {
+                let problem = format!(
+                    "has a value in field `{}` of stream `{}` that does not fit the field's type. Correct the source's schema, \
+                     or set `on_invalid_value` to `keep`",
+                    stream.layout.field_path(field),
+                    stream.name
+                );
+                return Err(Refusal { failure: Failure::Config, problem });
+            }
+            *self.findings.invalid.entry((self.index, field)).or_default() += 1;
+        }
+        for (field, key) in writer.undeclared_keys() {
+            self.findings.note_undeclared((self.index, *field), &key.decoded());
+        }
+        writer.write(&stream.layout, data, &self.metadata, self.out);
+        Ok(())
+    }
+}
+
+impl Findings {
+    fn note_undeclared(&mut self, place: (usize, u32), key: &[u8]) {
+        let (keys, key) = (self.undeclared.entry(place).or_default(), &key[..key.len().min(100)]);
+        if !keys.contains(key) && (self.undeclared_count < MAX_UNDECLARED_KEYS || keys.is_empty()) {
+            keys.insert(key.into());
+            self.undeclared_count += 1;
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for (field, count) in other.invalid {
+            *self.invalid.entry(field).or_default() += count;
+        }
+        for (place, keys) in other.undeclared {
+            keys.iter().for_each(|key| self.note_undeclared(place, key));
+        }
+    }
+}
+
+/// Version 7 UUIDs that count up from one start for each block: cheap to make, and they compress well.
+struct RawIds {
+    text: [u8; 36],
+    count: u32,
+    now: i64,
+}
+
+impl RawIds {
+    fn new() -> Self {
+        // The library keeps its ids distinct in the bits above the last 32, which are replaced here.
+        let mut text = [0; 36];
+        uuid::Uuid::now_v7().hyphenated().encode_lower(&mut text);
+        Self { text, count: 0, now: chrono::Utc::now().timestamp_millis() }
+    }
+
+    #[inline]
+    fn next(&mut self) -> [u8; 36] {
+        let digits: [u8; 8] =
+            std::array::from_fn(|place| b"0123456789abcdef"[(self.count >> (28 - 4 * place)) as usize % 16]);
+        self.count += 1;
+        let mut text = self.text;
+        text[28..].copy_from_slice(&digits);
+        text
+    }
+}
+
+fn unreadable(fault: Fault) -> Refusal {
+    match fault {
+        Fault::Syntax => {
+            "is not a JSON object. Each line must hold one whole Airbyte message; check the source's output".into()
+        }
+        Fault::TooDeep => {
+            format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()
+        }
+    }
+}
+
+fn unusable(kind: &str, error: Unusable) -> Refusal {
+    match error {
+        Unusable::Malformed => {
+            format!("is a {kind} message that does not follow the Airbyte protocol. Check the source").into()
+        }
+        Unusable::UnknownStream(descriptor) => not_in_catalog(
+            kind,
+            StreamName { namespace: descriptor.namespace.unwrap_or_default(), name: descriptor.name },
+        ),
+    }
+}
+
+fn unknown_stream(kind: &str, namespace: Option<Text>, name: Option<Text>) -> Refusal {
+    let text = |text: Option<Text>| text.map(|text| text.to_text()).unwrap_or_default();
+    match name {
+        Some(_) => not_in_catalog(kind, StreamName { namespace: text(namespace), name: text(name) }),
+        None => "is a record that names no `stream`. Check the source".into(),
+    }
+}
+
+fn not_in_catalog(kind: &str, stream: StreamName) -> Refusal {
+    format!(
+        "is a {kind} of stream `{:.200}`, which is not in the catalog. Check the stream's name and namespace there",
+        stream.to_string()
+    )
+    .into()
+}

@@ -1,0 +1,72 @@
+//! `check` does to one small object all that `write` will do to real ones.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::block;
+use super::channel::Channels;
+use super::config::Config;
+use super::job::Job;
+use super::overwrite::STREAM_TAG;
+use crate::error::{Error, Result};
+use crate::format::{Chunk, Framer};
+use crate::memory::Spool;
+use crate::protocol::catalog::{Catalog, ConfiguredStream};
+use crate::store::Listing;
+use crate::store::gcs::Patience;
+
+const STREAM: &str = "_connection_check";
+/// For the trial, and then for removing what it left. Together they stay under 30 s.
+const TRIAL_TIME: Duration = Duration::from_secs(20);
+const TIDY_TIME: Duration = Duration::from_secs(7);
+
+pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
+    let config = Config::read(config, local_dir)?;
+    let mut configured = ConfiguredStream::default();
+    configured.stream.name = STREAM.into();
+    let job = Job::new(&config, Catalog { streams: vec![configured] }, Channels::default(), Patience::INTERACTIVE)?;
+    // No template fits this name, so no reader or overwrite takes it for data.
+    let key = format!("{}{STREAM}_{}", job.streams[0].keys.folder(""), uuid::Uuid::new_v4().simple());
+    let mut may_exist = false;
+    let timed_out =
+        |_| Err(Error::transient("GCS did not answer in time. Check the network, the proxy and `gcs_endpoint`."));
+    let trial = tokio::time::timeout(TRIAL_TIME, try_out(&job, &key, &mut may_exist)).await.unwrap_or_else(timed_out);
+    let tidy = async {
+        let (deleted, _) = tokio::join!(
+            async { if may_exist { job.store().delete(&key).await } else { Ok(()) } },
+            job.uploader.settle()
+        );
+        deleted
+    };
+    trial.and(tokio::time::timeout(TIDY_TIME, tidy).await.unwrap_or_else(timed_out))
+}
+
+async fn try_out(job: &Job, key: &str, may_exist: &mut bool) -> Result<()> {
+    let (store, stream) = (job.store(), &job.streams[0]);
+    let mut rows = Spool::new(&job.spill);
+    let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
+    rows.push(block::parse(job, sample.as_bytes()).rows);
+    let mut framer = Framer::default();
+    let mut bytes = framer.add(&stream.layout, stream.layout.encode(vec![Chunk { bytes: rows.take(), rows: 1 }])?)?;
+    bytes.push(framer.finish(&stream.layout)?);
+
+    // An upload that is aborted at once shows that a failed sync can clean up after itself.
+    store.abort_upload(&store.start_upload(key, &stream.attributes).await?).await?;
+    let mut upload = job.uploader.begin(key.into(), stream.attributes.clone()).in_parts();
+    upload.write(bytes.concat().into()).await?;
+    *may_exist = true;
+    upload.finish().await?.await?;
+
+    let mut listing = Listing::new(store, key);
+    let mut is_listed = false;
+    while let Some(keys) = listing.next_keys().await? {
+        is_listed |= keys.iter().any(|listed| listed == key);
+    }
+    let has_tag = store.head(key).await?.is_some_and(|object| object.metadata.contains_key(STREAM_TAG));
+    if is_listed && has_tag {
+        return Ok(());
+    }
+    Err(Error::config(
+        "The test object was stored, but is not listed or has lost its metadata. Check `gcs_endpoint` and any proxy.",
+    ))
+}

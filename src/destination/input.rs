@@ -1,0 +1,211 @@
+//! Reads stdin or the sockets in blocks of whole lines, and starts each block's parsing.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::Stream;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::block::{self, Block};
+use super::job::Job;
+use crate::error::{Error, Result};
+use crate::memory::{Gate, KIB, MIB, Room};
+use crate::process::compute;
+
+const MAX_LINE: usize = 256 * MIB;
+/// A line is held as input, as a row, encoded and in a request, and the rest of the budget needs room too.
+const LINE_SHARE_OF_MEMORY: usize = 6;
+/// How long a block that is not full waits for more. Small blocks cost more for each byte.
+const LINGER: Duration = Duration::from_millis(10);
+/// How often a reader that has nothing to do looks whether it should stop.
+const PATROL: Duration = Duration::from_millis(50);
+const SOCKET_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+pub enum Input<B = Block> {
+    Block {
+        channel: usize,
+        block: B,
+        room: Room,
+    },
+    /// The channel was read to its end, or could not be.
+    End(Result<()>),
+}
+
+type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<Block>>>;
+
+/// Each channel's blocks come in order. After `stop`, the whole lines that were read still come.
+pub fn start(job: &Arc<Job>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let gate = Gate::new(job.budget.input);
+    for channel in 0..job.channels.count() {
+        let reader = Reader {
+            job: job.clone(),
+            channel,
+            gate: gate.clone(),
+            sender: sender.clone(),
+            stop: stop.clone(),
+            runtime: Handle::current(),
+        };
+        tokio::task::spawn_blocking(move || reader.run());
+    }
+    futures_util::stream::unfold(receiver, async |mut receiver| {
+        let input = match receiver.recv().await? {
+            Input::Block { channel, block, room } => Input::Block { channel, block: block.await.ok()?, room },
+            Input::End(result) => Input::End(result),
+        };
+        Some((input, receiver))
+    })
+}
+
+struct Reader {
+    job: Arc<Job>,
+    channel: usize,
+    gate: Gate,
+    sender: Sender,
+    stop: CancellationToken,
+    runtime: Handle,
+}
+
+impl Reader {
+    fn run(self) {
+        let result = match self.job.channels.sockets.get(self.channel) {
+            Some(path) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
+            None => {
+                // The default of 64 KiB makes both ends sleep and wake for every few records.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), MIB);
+                self.read(io::stdin().as_fd())
+            }
+        };
+        if !self.stop.is_cancelled() {
+            let channel = self.job.channels.describe(self.channel);
+            let failed = |error| {
+                Error::transient(format!("Cannot read {channel}: {error}. Check the source, and run the sync again."))
+            };
+            let _ = self.sender.send(Input::End(result.map_err(failed)));
+        }
+    }
+
+    /// The source makes the socket, and may start much later.
+    fn connect(&self, path: &Path) -> io::Result<UnixStream> {
+        let started = Instant::now();
+        loop {
+            match UnixStream::connect(path) {
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+                        && started.elapsed() < SOCKET_PATIENCE
+                        && !self.stop.is_cancelled() =>
+                {
+                    std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(1), PATROL));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// An absent field still takes room in a row, so blocks are smaller where rows are wide.
+    fn block_size(&self) -> usize {
+        const SHORTEST_RECORD: usize = 64;
+        let widest = self.job.streams.iter().map(|stream| stream.layout.empty_row_size()).max().unwrap_or(0);
+        (8 * MIB * SHORTEST_RECORD / widest.max(1)).min(self.job.budget.input / 4).clamp(32 * KIB, MIB)
+    }
+
+    fn read(&self, source: BorrowedFd) -> io::Result<()> {
+        let size = self.block_size();
+        let max_line = self.job.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
+        let mut buffer = Vec::with_capacity(size);
+        // The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
+        let mut long_line: Vec<Vec<u8>> = Vec::new();
+        loop {
+            let ended = self.fill(source, &mut buffer)?;
+            if ended
+                && (buffer.last().is_some_and(|last| *last != b'\n') || (buffer.is_empty() && !long_line.is_empty()))
+            {
+                buffer.push(b'\n');
+            }
+            let begun: usize = long_line.iter().map(Vec::len).sum();
+            if begun > 0 && begun + memchr::memchr(b'\n', &buffer).unwrap_or(buffer.len()) > max_line {
+                self.refuse_long_line(max_line);
+                return Ok(());
+            }
+            let mut next = Vec::with_capacity(size);
+            match memchr::memrchr(b'\n', &buffer) {
+                Some(last) => {
+                    next.extend_from_slice(&buffer[last + 1..]);
+                    buffer.truncate(last + 1);
+                    self.dispatch(std::mem::take(&mut long_line), buffer);
+                }
+                None => long_line.push(buffer),
+            }
+            buffer = next;
+            if ended || self.stop.is_cancelled() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Reads until the buffer is full, or holds a whole line and has lingered. Returns whether the input has ended.
+    fn fill(&self, source: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        let mut first_line_at = None;
+        while buffer.len() < buffer.capacity() && !self.stop.is_cancelled() {
+            let wait = first_line_at.map_or(PATROL, |at: Instant| LINGER.saturating_sub(at.elapsed()));
+            let ready = rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref());
+            let before = buffer.len();
+            match ready.and_then(|ready| {
+                if ready == 0 {
+                    Err(Errno::AGAIN)
+                } else {
+                    rustix::io::read(source, rustix::buffer::spare_capacity(buffer))
+                }
+            }) {
+                Ok(0) => return Ok(true),
+                Ok(_) if first_line_at.is_none() && memchr::memchr(b'\n', &buffer[before..]).is_some() => {
+                    first_line_at = Some(Instant::now())
+                }
+                Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if wait.is_zero() {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>) {
+        let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
+        let room = self.runtime.block_on(self.gate.admit(size));
+        if !long_line.is_empty() {
+            let mut whole = Vec::with_capacity(size);
+            long_line.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
+            lines = whole;
+        }
+        let job = self.job.clone();
+        self.send(compute(move || block::parse(&job, &lines)), room);
+    }
+
+    fn refuse_long_line(&self, max_line: usize) {
+        let problem = match max_line {
+            MAX_LINE => "is longer than the limit of 256 MiB. Deselect its largest field in the source".into(),
+            _ => format!(
+                "is longer than {} MiB, which is all that this container's memory allows. Give it {LINE_SHARE_OF_MEMORY} times \
+                 the line's length; the limit for any line is 256 MiB",
+                max_line / MIB
+            ),
+        };
+        let room = self.runtime.block_on(self.gate.admit(0));
+        self.send(compute(|| Block { refusal: Some(String::into(problem)), ..Block::default() }), room);
+    }
+
+    fn send(&self, block: oneshot::Receiver<Block>, room: Room) {
+        let _ = self.sender.send(Input::Block { channel: self.channel, block, room });
+    }
+}

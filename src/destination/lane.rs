@@ -1,0 +1,233 @@
+//! Gathers rows into batches, in one lane for each stream and partition that has an open object.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use hashbrown::{HashMap, HashSet};
+
+use super::block::Run;
+use super::files::StagedFile;
+use super::job::Job;
+use super::ledger::{Claims, Ticket};
+use super::writer::{Close, Command, Writer, Writers};
+use crate::format::Chunk;
+use crate::memory::{Gate, KIB, MIB, Room, Spool};
+use crate::process::compute;
+
+const MAX_OPEN_PARTITIONS: usize = 1000;
+/// What small work is charged at the gate, which bounds how much of it is under way.
+const LEAST_CHARGE: usize = 256 * KIB;
+
+pub struct Lanes {
+    job: Arc<Job>,
+    pub writers: Writers,
+    /// By stream and partition.
+    open: Vec<HashMap<String, Lane>>,
+    open_count: usize,
+    clock: u64,
+    /// Work that waits for room. Input pauses while there is any.
+    queue: VecDeque<Work>,
+    gate: Gate,
+}
+
+struct Lane {
+    batch: Batch,
+    opened: Instant,
+    last_written: u64,
+    /// Started with the first batch.
+    writer: Option<Writer>,
+}
+
+struct Batch {
+    rows: Spool,
+    /// The bytes and rows of each chunk.
+    chunks: Vec<(usize, u64)>,
+    claims: Claims,
+}
+
+enum Work {
+    Encode { stream: usize, batch: Batch, writer: Writer, sealed: Instant },
+    Close(Writer, Close),
+    File { stream: usize, file: StagedFile, ticket: Ticket },
+}
+
+impl Lanes {
+    pub fn new(job: &Arc<Job>, writers: Writers) -> Self {
+        let open = job.streams.iter().map(|_| HashMap::new()).collect();
+        Self {
+            job: job.clone(),
+            writers,
+            open,
+            open_count: 0,
+            clock: 0,
+            queue: VecDeque::new(),
+            gate: Gate::new(job.budget.encoding),
+        }
+    }
+
+    /// `rows` are the block's.
+    pub fn append(&mut self, run: &Run, partition: &str, rows: &Bytes, ticket: Ticket) {
+        let (stream, len) = (run.stream, run.rows.len());
+        let sizes = self.job.streams[stream].sizes;
+        let lane = match self.open[stream].get_mut(partition) {
+            Some(lane) => lane,
+            None => {
+                self.make_way(stream);
+                self.open_count += 1;
+                let lane = Lane { batch: Batch::new(&self.job), opened: Instant::now(), last_written: 0, writer: None };
+                self.open[stream].entry_ref(partition).or_insert(lane)
+            }
+        };
+        self.clock += 1;
+        lane.last_written = self.clock;
+        if lane.batch.rows.len() + len > sizes.batch {
+            self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
+        }
+        let Batch { rows: spool, chunks, claims } = &mut lane.batch;
+        match chunks.last_mut() {
+            Some((bytes, count)) if *bytes < sizes.chunk => {
+                (*bytes, *count) = (*bytes + len, *count + run.count.records)
+            }
+            _ => {
+                spool.mark();
+                chunks.push((len, run.count.records));
+            }
+        }
+        // A slice keeps the whole block alive, so only most of one is worth keeping without a copy.
+        if len >= rows.len() / 4 * 3 {
+            spool.push(rows.slice(run.rows.clone()))
+        } else {
+            spool.copy(&rows[run.rows.clone()])
+        }
+        match claims.last_mut() {
+            Some((last, count)) if *last == ticket => *count += run.count.records,
+            _ => claims.push((ticket, run.count.records)),
+        }
+        if spool.len() >= sizes.batch {
+            self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
+        }
+    }
+
+    pub fn add_file(&mut self, stream: usize, file: StagedFile, ticket: Ticket) {
+        self.queue.push_back(Work::File { stream, file, ticket });
+    }
+
+    fn make_way(&mut self, stream: usize) {
+        if self.open[stream].len() >= MAX_OPEN_PARTITIONS {
+            self.complete_stalest(stream..stream + 1);
+        } else if self.open_count >= self.job.budget.open_objects.max(self.open.len()) {
+            self.complete_stalest(0..self.open.len());
+        }
+    }
+
+    /// Returns the bytes of rows that this frees.
+    fn complete_stalest(&mut self, streams: std::ops::Range<usize>) -> Option<usize> {
+        let lanes =
+            streams.flat_map(|stream| self.open[stream].iter().map(move |(partition, lane)| (stream, partition, lane)));
+        let (stream, partition, _) = lanes.min_by_key(|(.., lane)| lane.last_written)?;
+        let partition = partition.clone();
+        let lane = self.open[stream].remove(&partition)?;
+        let freed = lane.batch.rows.len();
+        self.close(stream, &partition, lane, Close::Complete);
+        Some(freed)
+    }
+
+    /// Completes objects while neither memory nor disk has room.
+    pub fn relieve(&mut self) {
+        let mut freed = 0;
+        while self.job.spill.is_full() && freed < 4 * MIB {
+            let Some(bytes) = self.complete_stalest(0..self.open.len()) else { break };
+            freed += bytes.max(16 * KIB);
+        }
+    }
+
+    pub fn complete_stream(&mut self, stream: usize) {
+        self.close_where(stream, Close::Complete, |_| true);
+    }
+
+    /// Completes the objects that have been open for the checkpoint interval.
+    pub fn complete_overdue(&mut self) {
+        let (now, interval) = (Instant::now(), self.job.checkpoint_interval);
+        let is_overdue = |lane: &Lane| {
+            let rolled = lane.writer.as_ref().and_then(Writer::last_roll);
+            now.saturating_duration_since(rolled.unwrap_or(lane.opened)) >= interval
+        };
+        (0..self.open.len()).for_each(|stream| self.close_where(stream, Close::Complete, is_overdue));
+    }
+
+    /// Completes the stream's objects that hold an awaited ticket, and drops the others.
+    pub fn salvage(&mut self, stream: usize, awaited: &Arc<HashSet<Ticket>>) {
+        let may_be_awaited =
+            |lane: &Lane| lane.writer.is_some() || lane.batch.claims.iter().any(|(ticket, _)| awaited.contains(ticket));
+        self.close_where(stream, Close::IfAwaited(awaited.clone()), may_be_awaited);
+        self.open[stream].clear();
+    }
+
+    fn close_where(&mut self, stream: usize, how: Close, chosen: impl Fn(&Lane) -> bool) {
+        let lanes: Vec<_> = self.open[stream].extract_if(|_, lane| chosen(lane)).collect();
+        lanes.into_iter().for_each(|(partition, lane)| self.close(stream, &partition, lane, how.clone()));
+    }
+
+    fn close(&mut self, stream: usize, partition: &str, mut lane: Lane, how: Close) {
+        self.open_count -= 1;
+        self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
+        self.queue.extend(lane.writer.map(|writer| Work::Close(writer, how)));
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// Waits until the first work in the queue has room, and starts it. It is safe to cancel.
+    pub async fn advance(&mut self) {
+        let size = if let Some(Work::Encode { batch, .. }) = self.queue.front() { batch.rows.len() } else { 0 };
+        let room = self.gate.admit(size.max(LEAST_CHARGE)).await;
+        match self.queue.pop_front() {
+            Some(Work::Encode { stream, batch, writer, sealed }) => self.encode(stream, batch, &writer, sealed, room),
+            Some(Work::Close(writer, how)) => writer.send(Command::Close(how), room),
+            Some(Work::File { stream, file, ticket }) => self.writers.store_file(stream, file, ticket, room),
+            None => {}
+        }
+    }
+
+    fn encode(
+        &self,
+        stream: usize,
+        Batch { mut rows, chunks, claims }: Batch,
+        writer: &Writer,
+        sealed: Instant,
+        room: Room,
+    ) {
+        if writer.has_stopped() {
+            return;
+        }
+        let mut rows = rows.take();
+        let chunks = chunks.into_iter().map(|(len, count)| Chunk { bytes: rows.split_to(len), rows: count }).collect();
+        let job = self.job.clone();
+        let piece = compute(move || job.streams[stream].layout.encode(chunks));
+        writer.send(Command::Append { piece, claims, sealed }, room);
+    }
+}
+
+impl Batch {
+    fn new(job: &Job) -> Self {
+        Self { rows: Spool::new(&job.spill), chunks: Vec::new(), claims: Vec::new() }
+    }
+}
+
+impl Lane {
+    fn seal(&mut self, job: &Job, writers: &mut Writers, stream: usize, partition: &str) -> Option<Work> {
+        if self.batch.chunks.is_empty() {
+            return None;
+        }
+        let writer = self.writer.get_or_insert_with(|| writers.start(stream, partition)).clone();
+        Some(Work::Encode {
+            stream,
+            batch: std::mem::replace(&mut self.batch, Batch::new(job)),
+            writer,
+            sealed: Instant::now(),
+        })
+    }
+}

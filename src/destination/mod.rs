@@ -1,0 +1,38 @@
+//! `destination-gcs`: Airbyte messages in, objects out.
+
+mod block;
+mod channel;
+mod check;
+mod config;
+mod ending;
+mod files;
+mod input;
+mod job;
+mod key;
+mod lane;
+mod ledger;
+mod naming;
+mod overwrite;
+mod rewrite;
+mod run;
+mod summary;
+mod template;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+pub use check::check;
+
+use self::channel::Channels;
+use self::config::Config;
+use self::job::Job;
+use crate::error::Result;
+use crate::protocol::catalog::Catalog;
+use crate::store::gcs::Patience;
+
+pub async fn write(config: &Path, catalog: &Path, local_dir: Option<PathBuf>) -> Result<()> {
+    let stop = crate::process::stop_signal()?;
+    let config = Config::read(config, local_dir)?;
+    let job = Job::new(&config, Catalog::read(catalog)?, Channels::from_env()?, Patience::UNATTENDED)?;
+    run::run(job, stop).await
+}
