@@ -105,7 +105,7 @@ impl Shape {
             Shape::Leaf(Kind::Text | Kind::Loose) => Json::Scalar(pick(rng, &SAMPLES)),
             Shape::Leaf(kind) => {
                 let fitting: Vec<_> = SAMPLES.iter().filter(|s| s.readings.iter().any(|(k, _)| k == kind)).collect();
-                Json::Scalar(*pick(rng, &fitting))
+                Json::Scalar(rng.choice(fitting).unwrap())
             }
         }
     }
