@@ -115,15 +115,16 @@ fn the_page_size_bounds_pages() {
 }
 
 #[test]
-fn a_dictionary_is_used_unless_it_is_switched_off_or_would_outgrow_its_page() {
-    let repeated: Vec<_> = prose()[..10].iter().cycle().take(1000).cloned().collect();
+fn a_dictionary_is_used_unless_it_is_switched_off_and_stops_growing_at_its_limit() {
+    let repeated: Vec<_> = prose().into_iter().flat_map(|note| vec![note; 8]).collect();
     let dictionary_size = |format| {
         let pages = note_pages(&file_of(format, &repeated));
         pages.iter().filter(|page| page.is_dictionary_page()).map(|page| page.buffer().len()).max().unwrap_or(0)
     };
-    assert!(dictionary_size(parquet()) > 5000);
+    assert!(dictionary_size(parquet()) > 100_000);
     assert_eq!(dictionary_size(parquet().with("dictionary_encoding", false)), 0);
-    assert!(dictionary_size(parquet().with("dictionary_page_size_kb", 1)) < 2048);
+    // The pages being encoded when the limit is reached still add their values.
+    assert!(dictionary_size(parquet().with("dictionary_page_size_kb", 4).with("page_size_kb", 16)) < 50_000);
 }
 
 #[test]

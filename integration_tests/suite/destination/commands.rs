@@ -14,7 +14,9 @@ fn choices<'a>(holder: &'a Value, discriminator: &str) -> Vec<&'a str> {
         let field = &branch["properties"][discriminator];
         field["enum"][0].as_str().or(field["const"].as_str()).unwrap()
     };
-    holder["oneOf"].as_array().unwrap().iter().map(choice).collect()
+    let mut choices: Vec<_> = holder["oneOf"].as_array().unwrap().iter().map(choice).collect();
+    choices.sort_unstable();
+    choices
 }
 
 #[test]
@@ -23,12 +25,13 @@ fn the_spec_offers_every_mode_format_and_credential() {
     assert_eq!(spec["supported_destination_sync_modes"], json!(["overwrite", "append"]));
     assert_eq!(spec["supportsIncremental"], true);
     let fields = &spec["connectionSpecification"]["properties"];
-    assert_eq!(choices(&fields["format"], "format_type"), ["CSV", "JSONL", "Avro", "Parquet"]);
+    assert_eq!(choices(&fields["format"], "format_type"), ["Avro", "CSV", "JSONL", "Parquet"]);
     assert_eq!(
         choices(&fields["credential"], "credential_type"),
-        ["HMAC_KEY", "SERVICE_ACCOUNT", "WORKLOAD_IDENTITY_FEDERATION", "APPLICATION_DEFAULT"]
+        ["APPLICATION_DEFAULT", "HMAC_KEY", "SERVICE_ACCOUNT", "WORKLOAD_IDENTITY_FEDERATION"]
     );
-    let codecs = fields["format"]["oneOf"][3]["properties"]["compression_codec"]["enum"].as_array().unwrap();
+    let mut formats = fields["format"]["oneOf"].as_array().unwrap().iter();
+    let codecs = formats.find_map(|format| format["properties"]["compression_codec"]["enum"].as_array()).unwrap();
     assert!(codecs.contains(&json!("LZ4_RAW")) && !codecs.contains(&json!("LZO")));
     assert_eq!(fields["gcs_bucket_region"].get("enum"), None);
 }

@@ -112,7 +112,7 @@ fn a_bad_value_is_named_before_the_bucket_is_used() {
         ("format.format_type", json!("ORC"), &["Parquet"]),
         ("format.delimiter", json!("||"), &["delimiter"]),
         ("format.delimiter", json!("\""), &["delimiter"]),
-        ("format", parquet().with("compression_codec", "LZO"), &["LZO", "SNAPPY", "ZSTD", "LZ4_RAW"]),
+        ("format", parquet().with("compression_codec", "LZO"), &["compression_codec", "SNAPPY", "ZSTD", "LZ4_RAW"]),
         ("format", avro().with("compression_codec", deflate), &["compression_level"]),
         ("gcs_path_format", json!("${TABLE}/"), &["TABLE", "STREAM_NAME", "EPOCH"]),
         ("gcs_path_format", json!("${STREAM_NAME}/./"), &["gcs_path_format"]),

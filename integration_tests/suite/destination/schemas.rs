@@ -209,7 +209,8 @@ fn a_thousand_columns_and_deep_nesting_are_written() {
     let wide =
         |value: &dyn Fn(u32) -> Value| (0..1000).map(|index| (format!("c{index}"), value(index))).collect::<Value>();
     let (mut schema, mut value) = (json!({"type": "integer"}), json!(1));
-    for _ in 0..12 {
+    // As deep as the Avro reader goes by default.
+    for _ in 0..7 {
         schema = json!({"type": "array", "items": {"type": "object", "properties": {"in": schema}}});
         value = json!([null, {"in": value}, {"in": null}]);
     }

@@ -191,6 +191,10 @@ fn a_null_column_takes_no_value() {
 fn a_union_prefers_the_values_own_kind_and_then_any_faithful_option() {
     let valid = [("4", json!(4)), (r#""4""#, json!("4")), ("4.5", json!("4.5")), ("4.0", json!(4))];
     assert_column(json!({"type": ["integer", "string"]}), &valid, &[]);
+    let dated = ["Date", "TimestampWithoutTimezone"]
+        .map(|name| json!({"$ref": format!("WellKnownTypes.json#/definitions/{name}")}));
+    let valid = [(r#""2025-06-09""#, date("2025-06-09")), (r#""2025-06-09T09:00Z""#, timestamp("2025-06-09T09:00:00"))];
+    assert_column(json!({"anyOf": dated}), &valid, &[]);
     let valid = [(r#""2025-06-09""#, date("2025-06-09")), (r#""soon""#, json!("soon"))];
     assert_column(json!({"oneOf": [{"type": "string", "format": "date"}, {"type": "string"}]}), &valid, &[]);
     let valid =

@@ -67,7 +67,9 @@ impl Handler for Issuer {
             }
             _ => return Ok(reply(400, "application/json", json!({"error": "invalid_grant"}).to_string())),
         };
-        Ok(reply(200, "application/json", answer.to_string()))
+        let mut response = reply(200, "application/json", answer.to_string());
+        response.headers_mut().insert("metadata-flavor", "Google".parse().unwrap());
+        Ok(response)
     }
 }
 
