@@ -130,9 +130,9 @@ class Lake:
         return done.stdout
 
     def write(self, properties: Json, rows: Iterable[Json], env: dict[str, str] | None = None, **settings: Any) -> None:
-        """Syncs one stream, named `items`."""
-        stream = configured_stream({"name": "items", "json_schema": {"type": "object", "properties": properties}})
-        lines = b"".join(record_line("items", row) for row in rows)
+        """Syncs one stream, named `events`."""
+        stream = configured_stream({"name": "events", "json_schema": {"type": "object", "properties": properties}})
+        lines = b"".join(record_line("events", row) for row in rows)
         self.run([DESTINATION, *self.write_args([stream], **settings)], input=lines, env=env)
 
     def keys(self, prefix: str = "") -> list[str]:
@@ -140,7 +140,7 @@ class Lake:
             str(entry.object_name) for entry in self.server.client.list_objects(self.bucket, prefix, recursive=True)
         ]
 
-    def download(self, stream: str = "items") -> list[Path]:
+    def download(self, stream: str = "events") -> list[Path]:
         """Copies a stream's objects into the folder, each under its key."""
         keys = self.keys(f"lake/{stream}/")
         for key in keys:

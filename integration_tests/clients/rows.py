@@ -3,7 +3,7 @@
 import csv
 import gzip
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,10 @@ def comparable(rows: list[Json]) -> list[Json]:
     """source-faker's rows in id order, with no metadata, and with timestamps parsed where they are text."""
 
     def parsed(name: str, value: Any) -> Any:
-        return datetime.fromisoformat(value) if name.endswith("_at") and isinstance(value, str) else value
+        if not (name.endswith("_at") and isinstance(value, str)):
+            return value
+        moment = datetime.fromisoformat(value)
+        return moment.replace(tzinfo=moment.tzinfo or UTC)
 
     fields = [{name: parsed(name, value) for name, value in row.items() if not name.startswith("_")} for row in rows]
     return sorted(fields, key=lambda row: row["id"])

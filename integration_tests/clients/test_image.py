@@ -14,7 +14,7 @@ from lake import PROJECT, TIMEOUT, configured_stream, messages, record_line
 IMAGE = os.environ.get("DESTINATION_IMAGE", "localhost/destination-gcs:test")
 MEMORY_LIMIT_MB = 256
 STREAM = configured_stream(
-    {"name": "items", "json_schema": {"properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}}
+    {"name": "events", "json_schema": {"properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}}
 )
 
 # What the platform's own script needs of an image: it starts the connector in the background, watches it, and
@@ -98,8 +98,8 @@ def test_a_sync_larger_than_the_memory_limit_is_stored_whole(lake):
     noise, count = random.Random(1), MEMORY_LIMIT_MB * 1500
 
     def lines():
-        yield from (record_line("items", {"id": i, "text": noise.randbytes(512).hex()}) for i in range(count))
-        yield b'{"type":"STATE","state":{"type":"STREAM","stream":{"stream_descriptor":{"name":"items"}},"id":1}}\n'
+        yield from (record_line("events", {"id": i, "text": noise.randbytes(512).hex()}) for i in range(count))
+        yield b'{"type":"STATE","state":{"type":"STREAM","stream":{"stream_descriptor":{"name":"events"}},"id":1}}\n'
 
     code, stdout, stderr = write_as_the_platform(lake, lines())
 

@@ -68,7 +68,8 @@ def test_replace_of_an_incremental_read_deletes_nothing(lake):
 
 @pytest.fixture(scope="module")
 def addresses():
-    return [user["address"] for user in comparable([dict(record) for record in faker(10).get_records("users")])]
+    users = faker(10).get_records("users")  # Reading stops if this is dropped.
+    return [user["address"] for user in users]
 
 
 @either_way

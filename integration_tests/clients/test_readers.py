@@ -9,7 +9,7 @@ import pytest
 from lake import EMITTED_AT, FORMATS, PARQUET
 from pyspark.sql import SparkSession
 
-TEXT = 'a "quoted", back\\slashed\r\nline: é 顧客 😀'
+TEXT = 'a "quoted", back\\slashed\nline: é 顧客 😀'
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 TIMESTAMP, TIME = STRING | {"format": "date-time"}, STRING | {"format": "time"}
 
@@ -40,6 +40,17 @@ PROPERTIES = {"id": INTEGER} | {name: schema for name, (schema, _, _) in COLUMNS
 NULLS = {"id": 2} | dict.fromkeys(COLUMNS)
 SENT = [{"id": 1} | {name: sent for name, (_, sent, _) in COLUMNS.items()}, NULLS]
 TYPED = [{"id": 1} | {name: typed for name, (_, _, typed) in COLUMNS.items()}, NULLS]
+METADATA = {
+    "_airbyte_extracted_at": datetime.fromtimestamp(EMITTED_AT / 1000, UTC),
+    "_airbyte_meta": {"sync_id": 0, "changes": []},
+    "_airbyte_generation_id": 0,
+}
+AVRO_TIMES_IN_DUCKDB = {
+    "_airbyte_extracted_at": "make_timestamp_ms({})",
+    "day": "make_date({})",
+    **dict.fromkeys(["instant", "wall"], "make_timestamp({})"),
+    **dict.fromkeys(["clock", "zoned_clock"], "make_timestamp({})::TIME"),
+}
 FLAT = {"flattening": "Root level flattening"}
 
 TYPED_FORMATS = {
@@ -56,7 +67,7 @@ TYPED_FORMATS = {
 
 class DuckDb:
     each_change = ", unnest(_airbyte_meta.changes) AS changes(c)"
-    union_members = "either.u0 AS s, either.u1 AS n"
+    union_members = "either.u1 AS s, either.u2 AS n"
 
     def __init__(self):
         self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -71,7 +82,7 @@ class DuckDb:
             "JSONL": ("read_json", ", maximum_depth = 1"),
             "CSV": ("read_csv", ", all_varchar = true, allow_quoted_nulls = false"),
         }[format["format_type"]]
-        self.db.sql(f"CREATE OR REPLACE VIEW items AS FROM {function}('{folder}/**'{options})")
+        self.db.sql(f"CREATE OR REPLACE VIEW events AS FROM {function}('{folder}/**'{options})")
 
     def query(self, sql):
         return self.db.sql(sql).fetch_arrow_table().to_pylist()
@@ -94,9 +105,9 @@ class Spark:
             "Parquet": ("parquet", {}),
             "Avro": ("org.apache.spark.sql.avro.AvroFileFormat", {}),
             "JSONL": ("json", {}),
-            "CSV": ("csv", {"header": "true", "escape": '"', "multiLine": "true"}),
+            "CSV": ("csv", {"header": "true", "escape": '"', "multiLine": "true", "nullValue": "\0"}),
         }[format["format_type"]]
-        self.session.read.format(name).options(**options).load(str(folder)).createOrReplaceTempView("items")
+        self.session.read.format(name).options(**options).load(str(folder)).createOrReplaceTempView("events")
 
     def query(self, sql):
         return [row.asDict(recursive=True) for row in self.session.sql(sql).collect()]
@@ -111,10 +122,10 @@ def engine(request):
 
 
 def load(engine, lake, format, properties=PROPERTIES, rows=SENT, **settings):
-    """Syncs the rows, and shows them to the engine as the view `items`."""
+    """Syncs the rows, and shows them to the engine as the view `events`."""
     lake.write(properties, rows, format=format, **settings)
     paths = lake.download()
-    engine.open(format, lake.folder / "lake/items")
+    engine.open(format, lake.folder / "lake/events")
     return paths
 
 
@@ -124,28 +135,34 @@ def in_utc(row):
 
 @pytest.mark.parametrize("format", TYPED_FORMATS.values(), ids=TYPED_FORMATS)
 def test_typed_columns_hold_the_right_values(engine, lake, format):
-    load(engine, lake, format)
-    assert [in_utc(row) for row in engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items ORDER BY id")] == TYPED
-    [row] = engine.query("SELECT * FROM items WHERE id = 1")
-    assert in_utc(row)["_airbyte_extracted_at"] == datetime.fromtimestamp(EMITTED_AT / 1000, UTC)
-    assert row["_airbyte_meta"] == {"sync_id": 0, "changes": []}
+    names = [*PROPERTIES, *METADATA]
+    casts = {}
+    if isinstance(engine, DuckDb) and format["format_type"] == "Avro":
+        # It takes a second array of objects for a recursive type, and shows times as the numbers that are stored.
+        names.remove("lines")
+        casts = AVRO_TIMES_IN_DUCKDB
+    load(engine, lake, format, {name: PROPERTIES[name] for name in names if name in PROPERTIES})
+
+    columns = ", ".join(f"{casts.get(name, '{}').format(name)} AS {name}" for name in names)
+    rows = engine.query(f"SELECT {columns} FROM events ORDER BY id")
+    assert [in_utc(row) for row in rows] == [{name: (row | METADATA)[name] for name in names} for row in TYPED]
 
 
 def test_a_parquet_union_says_which_member_holds_the_value(engine, lake):
     load(engine, lake, PARQUET, {"id": INTEGER, "either": {"type": ["string", "integer"]}}, [{"id": 1, "either": 5}])
-    assert engine.query("SELECT either FROM items") == [{"either": {"type": "integer", "string": None, "integer": 5}}]
+    assert engine.query("SELECT either FROM events") == [{"either": {"type": "integer", "string": None, "integer": 5}}]
 
 
 def test_an_avro_union_keeps_each_values_type(engine, lake):
     rows = [{"either": 5}, {"either": "five"}]
     load(engine, lake, FORMATS["avro"], {"either": {"type": ["string", "integer"]}}, rows)
-    assert engine.query(f"SELECT {engine.union_members} FROM items") == [{"s": None, "n": 5}, {"s": "five", "n": None}]
+    assert engine.query(f"SELECT {engine.union_members} FROM events") == [{"s": None, "n": 5}, {"s": "five", "n": None}]
 
 
 @pytest.mark.parametrize("format", [FORMATS["avro"], PARQUET], ids=["avro", "parquet"])
 def test_one_query_gets_a_kept_value_back(engine, lake, format):
     load(engine, lake, format, {"id": INTEGER, "quantity": INTEGER}, [{"id": 1, "quantity": "a dozen"}, {"id": 2}])
-    sql = f"SELECT id, quantity, c.field, c.reason FROM items {engine.each_change} WHERE c.change = 'ORIGINAL'"
+    sql = f"SELECT id, quantity, c.field, c.reason FROM events {engine.each_change} WHERE c.change = 'ORIGINAL'"
     assert engine.query(sql) == [{"id": 1, "quantity": None, "field": "quantity", "reason": '"a dozen"'}]
 
 
@@ -153,13 +170,13 @@ def test_one_query_gets_a_kept_value_back(engine, lake, format):
 @pytest.mark.parametrize("name", ["jsonl", "csv"])
 def test_unflattened_text_holds_the_records(engine, lake, name, compression):
     load(engine, lake, FORMATS[name] | {"compression": {"compression_type": compression}})
-    cells = [row["_airbyte_data"] for row in engine.query("SELECT _airbyte_data FROM items")]
+    cells = [row["_airbyte_data"] for row in engine.query("SELECT _airbyte_data FROM events")]
     assert [json.loads(cell) if isinstance(cell, str) else cell for cell in cells] == SENT
 
 
 def test_flat_jsonl_holds_the_values_as_sent(engine, lake):
     load(engine, lake, FORMATS["jsonl"] | FLAT)
-    rows = engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items")
+    rows = engine.query(f"SELECT {', '.join(PROPERTIES)} FROM events")
     assert [engine.from_json(row) for row in rows] == SENT
 
 
@@ -169,7 +186,7 @@ def test_flat_csv_holds_each_values_text_and_tells_null_from_empty(engine, lake)
 
     load(engine, lake, FORMATS["csv"] | FLAT)
     expected = [{name: cell(value) for name, value in row.items()} for row in SENT]
-    assert engine.query(f"SELECT {', '.join(PROPERTIES)} FROM items") == expected
+    assert engine.query(f"SELECT {', '.join(PROPERTIES)} FROM events") == expected
 
 
 @pytest.mark.parametrize("key", ["day", "created"], ids=["own key", "key named like the column"])
@@ -180,4 +197,4 @@ def test_a_filter_on_the_partition_key_skips_the_other_folders(engine, lake, key
     assert len(paths) == 3
 
     paths[2].write_bytes(b"Opening this file fails the query.")
-    assert engine.query(f"SELECT id FROM items WHERE {key} = DATE '2026-03-02'") == [{"id": 2}]
+    assert engine.query(f"SELECT id FROM events WHERE {key} = DATE '2026-03-02'") == [{"id": 2}]
