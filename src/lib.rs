@@ -2,7 +2,7 @@
 //!
 //! The programs in `src/bin` are the supported interface; `docs/architecture.md` explains how these modules fit.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod destination;
 pub mod error;

@@ -9,7 +9,7 @@ use super::files::StagedFile;
 use super::job::Job;
 use super::rewrite::rewrite;
 use crate::error::Failure;
-use crate::format::{Metadata, OnInvalid, RowWriter};
+use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
 use crate::json::{Cursor, Fault, MAX_DEPTH, Member, Span, Text};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
@@ -79,7 +79,8 @@ pub fn parse(job: &Job, input: &[u8]) -> Block {
         block: Block::default(),
         rows: Vec::new(),
         input_len: text.len(),
-        ids: RawIds::new(),
+        raw_id: RawId::first(),
+        now: chrono::Utc::now().timestamp_millis(),
         data: Data { job, writer: RowWriter::default(), read_as: None, last_named: None, last_stream: 0 },
         members: Vec::new(),
         partition: String::new(),
@@ -104,7 +105,8 @@ struct BlockParser<'a> {
     block: Block,
     rows: Vec<u8>,
     input_len: usize,
-    ids: RawIds,
+    raw_id: RawId,
+    now: i64,
     data: Data<'a>,
     members: Vec<Member<'a>>,
     partition: String,
@@ -121,11 +123,11 @@ struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
-    #[inline]
+    #[inline(always)]
     fn stream_of(&mut self, message: &Envelope<'a>) -> Option<usize> {
         let name = message.stream?;
         let spelling = (message.namespace.map_or(&b""[..], |namespace| namespace.raw()), name.raw());
-        let is_same = |a: &[u8], b: &[u8]| std::ptr::eq(a, b) || a == b;
+        let is_same = |a: &[u8], b: &[u8]| std::ptr::eq(a, b) || (a.len() == b.len() && (a.is_empty() || a == b));
         if !self.last_named.is_some_and(|last| is_same(last.1, spelling.1) && is_same(last.0, spelling.0)) {
             self.last_stream = self
                 .job
@@ -138,7 +140,7 @@ impl<'a> Data<'a> {
 }
 
 impl<'a> DataReader<'a> for Data<'a> {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         let stream = self.stream_of(before).unwrap_or(self.last_stream);
         self.read_as = Some(stream);
@@ -147,7 +149,7 @@ impl<'a> DataReader<'a> for Data<'a> {
 }
 
 impl<'a> BlockParser<'a> {
-    #[inline]
+    #[inline(always)]
     fn line(
         &mut self,
         lines: &mut LineParser<'a>,
@@ -164,10 +166,8 @@ impl<'a> BlockParser<'a> {
         let parsed = lines.parse(cursor, message, &mut self.data);
         let length = cursor.position() - start;
         parsed.and_then(|()| cursor.expect(b'\n')).map_err(unreadable)?;
-        let is = |kind: &[u8]| {
-            message.kind.is_some_and(|given| given.raw() == kind || given.decoded().eq_ignore_ascii_case(kind))
-        };
-        let event = if is(b"RECORD") {
+        let is = |kind: &[u8]| message.kind.is_some_and(|given| given.decoded().eq_ignore_ascii_case(kind));
+        let event = if message.kind.is_some_and(|kind| kind.raw() == b"RECORD") || is(b"RECORD") {
             return self.record(message, length);
         } else if is(b"STATE") {
             let state = State::parse(message.state.unwrap_or_default(), &self.job.index);
@@ -184,15 +184,16 @@ impl<'a> BlockParser<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), Refusal> {
         let index =
             self.data.stream_of(message).ok_or_else(|| unknown_stream("record", message.namespace, message.stream))?;
         let stream = &self.job.streams[index];
         let data = message.data.ok_or("is a record whose `data` is not an object. Check the source")?;
         let changes = message.changes().ok_or("is a record whose `meta.changes` is malformed. Check the source")?;
-        let extracted_at = message.emitted_at.unwrap_or(self.ids.now);
-        let metadata = Metadata { raw_id: &self.ids.next(), extracted_at, changes: &changes };
+        let extracted_at = message.emitted_at.unwrap_or(self.now);
+        self.raw_id.advance();
+        let metadata = Metadata { raw_id: &self.raw_id, extracted_at, changes: &changes };
 
         self.partition.clear();
         let reference = message.file_reference.filter(|_| stream.takes_files);
@@ -228,7 +229,7 @@ impl<'a> BlockParser<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_to_run(&mut self, stream: usize, checkpoint: Option<Text>, start: usize, length: usize) {
         let (count, end) = (Count { records: 1, bytes: length as u64 }, self.rows.len());
         if start == 0 {
@@ -275,7 +276,7 @@ impl Row<'_> {
         self.write(writer, cursor.span_from(0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Refusal> {
         let stream = &self.job.streams[self.index];
         for field in writer.invalid_fields() {
@@ -314,32 +315,6 @@ impl Findings {
         for (place, keys) in other.undeclared {
             keys.iter().for_each(|key| self.note_undeclared(place, key));
         }
-    }
-}
-
-/// Version 7 UUIDs that count up from one start for each block: cheap to make, and they compress well.
-struct RawIds {
-    text: [u8; 36],
-    count: u32,
-    now: i64,
-}
-
-impl RawIds {
-    fn new() -> Self {
-        // The library keeps its ids distinct in the bits above the last 32, which are replaced here.
-        let mut text = [0; 36];
-        uuid::Uuid::now_v7().hyphenated().encode_lower(&mut text);
-        Self { text, count: 0, now: chrono::Utc::now().timestamp_millis() }
-    }
-
-    #[inline]
-    fn next(&mut self) -> [u8; 36] {
-        let digits: [u8; 8] =
-            std::array::from_fn(|place| b"0123456789abcdef"[(self.count >> (28 - 4 * place)) as usize % 16]);
-        self.count += 1;
-        let mut text = self.text;
-        text[28..].copy_from_slice(&digits);
-        text
     }
 }
 

@@ -93,7 +93,7 @@ impl Blocks {
     }
 
     pub fn encode(&self, rows: Bytes, count: u64) -> Result<[Bytes; 3]> {
-        let checksum = (self.codec == Codec::Snappy).then(|| crc_fast::crc32_iso_hdlc(&rows).to_be_bytes());
+        let checksum = (self.codec == Codec::Snappy).then(|| crc32fast::hash(&rows).to_be_bytes());
         let checksum = checksum.as_ref().map_or(&[][..], |bytes| bytes);
         let body = if self.codec == Codec::None { rows } else { self.codec.compress(&rows)?.into() };
         let mut opening = Vec::new();

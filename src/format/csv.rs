@@ -1,10 +1,10 @@
 //! CSV rows as upstream writes them: CRLF, and everything but numbers in quotes.
 
-use wide::u8x32;
+use super::quoting::write_quoted;
 
 use super::plan::Plan;
-use super::row::{Ids, Metadata};
-use crate::json::{Span, Token, window};
+use super::row::{Ids, Metadata, TimeText};
+use crate::json::{Span, Token};
 use crate::schema::names::{DATA_FIELD, METADATA_FIELDS, suffixed};
 
 pub struct Lines {
@@ -52,12 +52,20 @@ impl Lines {
 
     /// `cells` are what walking `data` against the plan gave, if there is one.
     #[inline]
-    pub fn write(&self, data: Span, cells: &[u8], metadata: &Metadata, buffer: &mut Vec<u8>, out: &mut Vec<u8>) {
+    pub fn write(
+        &self,
+        data: Span,
+        cells: &[u8],
+        metadata: &Metadata,
+        time: &mut TimeText,
+        buffer: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    ) {
         out.push(b'"');
-        out.extend_from_slice(metadata.raw_id);
+        metadata.raw_id.write(out);
         out.push(b'"');
         write_delimiter(&self.delimiter, out);
-        out.extend_from_slice(itoa::Buffer::new().format(metadata.extracted_at).as_bytes());
+        time.write(metadata.extracted_at, out);
         match metadata.changes {
             [] => out.extend_from_slice(&self.usual_middle),
             changes => out.extend_from_slice(&self.middle(&Metadata::meta_json(self.ids.sync, changes))),
@@ -94,45 +102,5 @@ pub fn write_cell(delimiter: &[u8], value: &Token, buffer: &mut Vec<u8>, out: &m
         }
         Token::String(text) => write_quoted(text.decoded_in(buffer), out),
         Token::Nested(json) => write_quoted(json.compact_in(buffer), out),
-    }
-}
-
-/// JSON has a quote every few bytes, so this finds them 64 bytes at a time and copies what lies between in one move.
-fn write_quoted(text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    let mut doubled = [0; 64 + 256];
-    for start in (0..text.len()).step_by(64) {
-        let source: [u8; 128] = window(text, start);
-        let quotes_in = |at| u64::from(u8x32::from_array(window(&source, at)).simd_eq(u8x32::splat(b'"')).to_bitmask());
-        let mut quotes = quotes_in(0) | quotes_in(32) << 32;
-        doubled[..64].copy_from_slice(&source[..64]);
-        let mut added = 0;
-        while quotes != 0 {
-            // Writing the rest again from the quote on, one place later, doubles it.
-            let at = quotes.trailing_zeros() as usize % 64;
-            added += 1;
-            doubled[(at + added) % 256..][..64].copy_from_slice(&source[at..][..64]);
-            quotes &= quotes - 1;
-        }
-        let end = out.len() + (text.len() - start).min(64) + added;
-        out.extend_from_slice(&doubled[..128]);
-        out.truncate(end);
-    }
-    out.push(b'"');
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_quote_is_doubled_and_nothing_else_changes() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..3_000 {
-            let share = rng.f32() * 1.2;
-            let text: String =
-                (0..rng.usize(..300)).map(|_| if rng.f32() < share { '"' } else { rng.alphabetic() }).collect();
-            let mut quoted = Vec::new();
-            super::write_quoted(text.as_bytes(), &mut quoted);
-            assert_eq!(String::from_utf8(quoted).unwrap(), format!("\"{}\"", text.replace('"', "\"\"")));
-        }
     }
 }

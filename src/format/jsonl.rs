@@ -1,6 +1,6 @@
 //! JSONL rows. Values keep the source's text.
 
-use super::row::{Ids, Metadata};
+use super::row::{Ids, Metadata, TimeText};
 use crate::json::{Member, Span};
 use crate::schema::names::{METADATA_FIELDS, suffixed};
 
@@ -18,11 +18,11 @@ impl Lines {
 
     /// `members` are those of `data`, if the rows are flat.
     #[inline]
-    pub fn write(&self, data: Span, members: &[Member], metadata: &Metadata, out: &mut Vec<u8>) {
+    pub fn write(&self, data: Span, members: &[Member], metadata: &Metadata, time: &mut TimeText, out: &mut Vec<u8>) {
         out.extend_from_slice(br#"{"_airbyte_raw_id":""#);
-        out.extend_from_slice(metadata.raw_id);
+        metadata.raw_id.write(out);
         out.extend_from_slice(br#"","_airbyte_extracted_at":"#);
-        out.extend_from_slice(itoa::Buffer::new().format(metadata.extracted_at).as_bytes());
+        time.write(metadata.extracted_at, out);
         match metadata.changes {
             [] => out.extend_from_slice(self.usual_middle.as_bytes()),
             changes => out.extend_from_slice(middle(self.ids, &Metadata::meta_json(self.ids.sync, changes)).as_bytes()),

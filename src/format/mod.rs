@@ -10,11 +10,12 @@ pub mod gzip;
 mod jsonl;
 pub mod parquet;
 mod plan;
+mod quoting;
 mod row;
 mod walk;
 
 use bytes::Bytes;
-pub use row::{Metadata, OnInvalid, RowWriter};
+pub use row::{Metadata, OnInvalid, RawId, RowWriter};
 
 use self::codec::Codec;
 use self::plan::Plan;
@@ -60,7 +61,7 @@ pub struct Piece {
 /// What the object's trailer must know of a piece.
 enum Summary {
     Nothing,
-    Gzip(flate2::Crc),
+    Gzip(gzip::Crc),
     RowGroup(parquet::RowGroup),
 }
 
@@ -68,7 +69,7 @@ enum Summary {
 #[derive(Default)]
 pub struct Framer {
     size: u64,
-    crc: flate2::Crc,
+    crc: gzip::Crc,
     row_groups: Vec<(u64, parquet::RowGroup)>,
 }
 
@@ -175,7 +176,7 @@ impl Layout {
                 }
             }
             Container::Gzip => {
-                let mut crc = flate2::Crc::new();
+                let mut crc = gzip::Crc::new();
                 for chunk in chunks {
                     bytes.push(gzip::compress_piece(&chunk.bytes.into_contiguous()?, &mut crc)?);
                 }

@@ -4,7 +4,7 @@ use super::avro::{write_bytes, write_long};
 use super::plan::Plan;
 use super::walk::Walker;
 use super::{Layout, csv, jsonl};
-use crate::json::{Cursor, Fault, Member, Span, Text};
+use crate::json::{Cursor, Fault, Member, Span, Text, append_prefix, window};
 use crate::protocol::envelope::Change;
 use crate::schema::Property;
 use crate::schema::scalar::Invalid;
@@ -30,9 +30,23 @@ pub(super) enum RowFormat {
 }
 
 pub struct Metadata<'a> {
-    pub raw_id: &'a [u8; 36],
+    pub raw_id: &'a RawId,
     pub extracted_at: i64,
     pub changes: &'a [Change<'a>],
+}
+
+/// A version 7 UUID that counts up from one start: cheap to make, and it compresses well.
+pub struct RawId {
+    start: [u8; 28],
+    count: u32,
+}
+
+/// The last time as text, which the next record often has too.
+#[derive(Default)]
+pub(super) struct TimeText {
+    millis: Option<i64>,
+    digits: [u8; 32],
+    len: usize,
 }
 
 /// Holds a record between `read` and `write`, since the parts of its metadata may come after its data.
@@ -42,6 +56,7 @@ pub struct RowWriter<'a> {
     members: Vec<Member<'a>>,
     buffer: Vec<u8>,
     path: String,
+    time: TimeText,
 }
 
 impl RowFormat {
@@ -85,11 +100,13 @@ impl<'a> RowWriter<'a> {
     #[inline]
     pub fn write(&mut self, layout: &Layout, data: Span, metadata: &Metadata, out: &mut Vec<u8>) {
         match &layout.rows {
-            RowFormat::Jsonl(lines) => lines.write(data, &self.members, metadata, out),
-            RowFormat::Csv(lines) => lines.write(data, &self.walker.out, metadata, &mut self.buffer, out),
+            RowFormat::Jsonl(lines) => lines.write(data, &self.members, metadata, &mut self.time, out),
+            RowFormat::Csv(lines) => {
+                lines.write(data, &self.walker.out, metadata, &mut self.time, &mut self.buffer, out)
+            }
             RowFormat::Typed { ids, plan, keeps_originals } => {
                 out.push(36 << 1);
-                out.extend_from_slice(metadata.raw_id);
+                metadata.raw_id.write(out);
                 write_long(metadata.extracted_at, out);
                 write_long(ids.sync, out);
                 if !metadata.changes.is_empty() || !self.walker.nulled.is_empty() {
@@ -126,6 +143,44 @@ impl<'a> RowWriter<'a> {
                 }
             }
         }
+    }
+}
+
+impl RawId {
+    pub fn first() -> Self {
+        // The library keeps its ids distinct in the bits above the last 32, which the count replaces.
+        let mut text = [0; 36];
+        uuid::Uuid::now_v7().hyphenated().encode_lower(&mut text);
+        Self { start: window(&text, 0), count: 0 }
+    }
+
+    #[inline]
+    pub fn advance(&mut self) {
+        self.count += 1;
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        const EACH: u64 = 0x0101_0101_0101_0101;
+        let count = u64::from(self.count);
+        let halves = (count | count << 16) & 0x0000_ffff_0000_ffff;
+        let bytes = (halves | halves << 8) & 0x00ff_00ff_00ff_00ff;
+        let nibbles = (bytes | bytes << 4) & (EACH * 0x0f);
+        let letters = ((nibbles + EACH * 6) >> 4) & EACH;
+        out.extend_from_slice(&self.start);
+        out.extend_from_slice(&(nibbles + EACH * u64::from(b'0') + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes());
+    }
+}
+
+impl TimeText {
+    #[inline(always)]
+    pub fn write(&mut self, millis: i64, out: &mut Vec<u8>) {
+        if self.millis.replace(millis) != Some(millis) {
+            let mut buffer = itoa::Buffer::new();
+            let digits = buffer.format(millis).as_bytes();
+            (self.digits, self.len) = (window(digits, 0), digits.len());
+        }
+        append_prefix(out, &self.digits, self.len);
     }
 }
 

@@ -49,7 +49,7 @@ pub struct LineParser<'a> {
 
 impl<'a> Envelope<'a> {
     /// The changes that the source made to the record.
-    #[inline]
+    #[inline(always)]
     pub fn changes(&self) -> Option<Vec<Change<'a>>> {
         #[derive(Deserialize)]
         struct Meta<'a> {
@@ -65,7 +65,7 @@ impl<'a> Envelope<'a> {
 
 impl<'a> LineParser<'a> {
     /// Reads one message into `message`, and leaves the cursor after its closing brace.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         &mut self,
         cursor: &mut Cursor<'a>,
@@ -76,8 +76,12 @@ impl<'a> LineParser<'a> {
         let mut more = if !self.opening.is_empty() && cursor.eat(self.opening) {
             *message = self.opened;
             read_data(cursor, message, data)?;
-            let more = cursor.separator(b'}')?;
-            self.record_members(more, cursor, message, data)?;
+            if cursor.eat(br#","emitted_at":"#) {
+                message.emitted_at = epoch_millis(cursor.token()?);
+            }
+            if cursor.separator(b'}')? {
+                self.record_members(true, cursor, message, data)?;
+            }
             cursor.separator(b'}')?
         } else {
             *message = Envelope::default();
@@ -127,7 +131,7 @@ impl<'a> LineParser<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_data<'a>(
     cursor: &mut Cursor<'a>,
     message: &mut Envelope<'a>,
@@ -148,15 +152,18 @@ fn present<'a>(cursor: &mut Cursor<'a>) -> Result<Option<&'a [u8]>, Fault> {
     Ok((!value.is_null()).then_some(value.bytes))
 }
 
-#[inline]
+#[inline(always)]
 fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Text<'a>>, Fault> {
     if cursor.peek() == b'"' { cursor.string().map(Some) } else { present(cursor).map(|_| None) }
 }
 
-#[inline]
+#[inline(always)]
 fn epoch_millis(token: Token) -> Option<i64> {
     let time = match token {
-        Token::Number(number) => number.as_f64(),
+        Token::Number(number) => match number.as_short_integer() {
+            Some(millis @ 100_000_000_000..) => return Some(millis),
+            _ => number.as_f64(),
+        },
         Token::String(text) => fast_float2::parse(text.raw()).ok()?,
         _ => return None,
     };

@@ -90,7 +90,8 @@ pub fn suitability(scalar: Scalar, token: &Token) -> Option<u8> {
         }
         _ => return None,
     };
-    Some(if faithful { u8::from(!own_kind) } else { 3 })
+    // Dropping the time of day loses more than dropping a zone.
+    Some(if faithful { u8::from(!own_kind) } else { 3 + u8::from(scalar == Scalar::Date) })
 }
 
 /// Whether the double prints as the digits that were given.

@@ -1,6 +1,6 @@
 //! Dates and times in the spellings that upstream accepts, and in all of RFC 3339.
 
-use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone};
+use chrono::{DateTime, NaiveDate, TimeZone};
 use chrono_tz::Tz;
 
 const SECOND: i64 = 1_000_000;
@@ -37,20 +37,23 @@ impl Moment {
     }
 
     /// Since 1970: in UTC if `zoned`, and otherwise as the wall clock reads.
-    #[inline]
+    #[inline(always)]
     pub fn micros(&self, zoned: bool) -> Option<i64> {
         let Clock { micros, zone } = self.clock.unwrap_or(Clock { micros: 0, zone: Zone::Unstated });
         let wall = self.days() * DAY + micros;
         match zone {
             Zone::EastSeconds(offset) if zoned => Some(wall - i64::from(offset) * SECOND),
-            Zone::Region(region) if zoned => {
-                let wall = self.date.and_time(NaiveTime::MIN).checked_add_signed(TimeDelta::microseconds(micros))?;
-                // An hour that the clocks skip or repeat names no single instant.
-                Some(region.from_local_datetime(&wall).single()?.timestamp_micros())
-            }
+            Zone::Region(region) if zoned => in_region(wall, region),
             _ => Some(wall),
         }
     }
+}
+
+/// An hour that the clocks skip or repeat names no single instant.
+#[inline(never)]
+fn in_region(wall_micros: i64, region: Tz) -> Option<i64> {
+    let wall = DateTime::from_timestamp_micros(wall_micros)?.naive_utc();
+    Some(region.from_local_datetime(&wall).single()?.timestamp_micros())
 }
 
 impl Clock {
@@ -69,8 +72,29 @@ impl Clock {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn moment(text: &[u8]) -> Option<Moment> {
+    // The commonest spellings first, without the steps that the others need.
+    let mut text = Scanner(text);
+    let whole = text.0;
+    let Some((year @ 1.., month, day)) = text.iso_date() else { return any_moment(whole) };
+    let clock = match text.0 {
+        [] => None,
+        [b'T', rest @ ..] => {
+            text.0 = rest;
+            Some(text.clock()?)
+        }
+        _ => return any_moment(whole),
+    };
+    if text.0.is_empty() {
+        Some(Moment { date: NaiveDate::from_ymd_opt(year, month, day)?, clock })
+    } else {
+        any_moment(whole)
+    }
+}
+
+#[inline(never)]
+fn any_moment(text: &[u8]) -> Option<Moment> {
     let mut text = Scanner(text);
     let (year, month, day) = text.iso_date().or_else(|| text.loose_date())?;
     let mut before_christ = text.era();
@@ -228,7 +252,7 @@ impl Scanner<'_> {
 
 #[cfg(test)]
 mod tests {
-    use chrono::{DateTime, FixedOffset, SecondsFormat};
+    use chrono::{FixedOffset, SecondsFormat};
 
     use super::*;
 

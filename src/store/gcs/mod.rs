@@ -24,13 +24,13 @@ use crate::error::{Error, Result};
 
 pub struct GcsStore {
     client: Client,
-    /// Whether replies carry a CRC32C. Until one does, parts are sent with an MD5, which costs far more.
+    /// Whether replies carry a CRC32C. Where they do not, parts are sent with an MD5, which costs far more.
     reports_crc: AtomicBool,
 }
 
 impl GcsStore {
     pub fn new(bucket: Bucket, credential: Credential, patience: Patience) -> Result<Self> {
-        Ok(Self { client: Client::new(bucket, credential, patience)?, reports_crc: AtomicBool::new(false) })
+        Ok(Self { client: Client::new(bucket, credential, patience)?, reports_crc: AtomicBool::new(true) })
     }
 
     /// Whether the object is there with this size and, if GCS tells it, this CRC32C.
