@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Attributes, ObjectInfo, Page, Part, Payload, Store, UploadId, sha256_hex};
+use super::download::replaced;
+use super::{Attributes, Entry, ObjectInfo, Page, Part, Payload, Store, UploadId, sha256_hex};
 use crate::error::{Error, Result};
 
 /// Holds unfinished uploads and the objects' metadata.
@@ -71,6 +73,15 @@ fn remove_all(paths: [PathBuf; 2]) -> io::Result<()> {
     paths.iter().try_for_each(|path| unless_missing(fs::remove_file(path)).map(drop))
 }
 
+fn etag_of(file: &fs::Metadata) -> String {
+    format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+}
+
+fn entry_of(key: String, file: &fs::Metadata) -> Entry {
+    let modified = file.modified().ok().map(Into::into);
+    Entry { key, size: file.len(), modified, generation: None, etag: Some(etag_of(file)) }
+}
+
 fn write_at(path: &Path, mut offset: u64, pieces: &[Bytes]) -> io::Result<()> {
     let file = File::options().write(true).open(path)?;
     for piece in pieces {
@@ -111,7 +122,7 @@ impl Store for LocalStore {
     }
 
     async fn put_part(&self, upload: &UploadId, number: u32, offset: u64, payload: &Payload) -> Result<Part> {
-        let ([data, _], pieces) = (self.upload_paths(&upload.id), payload.pieces.clone());
+        let ([data, _], pieces) = (self.upload_paths(&upload.id), payload.pieces().await?);
         self.blocking(move |_| write_at(&data, offset, &pieces)).await?;
         Ok(Part { number, etag: String::new(), fingerprint: payload.fingerprint })
     }
@@ -136,18 +147,22 @@ impl Store for LocalStore {
     async fn list(&self, prefix: &str, _page: Option<&str>) -> Result<Page> {
         let prefix = prefix.to_owned();
         self.blocking(move |store| {
-            let mut keys = Vec::new();
+            let mut entries = Vec::new();
             let mut folders = vec![prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()];
             while let Some(folder) = folders.pop() {
                 for entry in unless_missing(fs::read_dir(store.path(&folder)))?.into_iter().flatten() {
                     let entry = entry?;
                     let key = format!("{folder}{}", entry.file_name().to_string_lossy());
                     if key.starts_with(&prefix) && entry.file_name() != BOOKKEEPING {
-                        if entry.file_type()?.is_dir() { folders.push(key + "/") } else { keys.push(key) }
+                        if entry.file_type()?.is_dir() {
+                            folders.push(key + "/");
+                        } else if let Some(file) = unless_missing(fs::metadata(entry.path()))? {
+                            entries.push(entry_of(key, &file));
+                        }
                     }
                 }
             }
-            Ok(Page { keys, next: None })
+            Ok(Page { entries, next: None })
         })
         .await
     }
@@ -158,9 +173,29 @@ impl Store for LocalStore {
             let Some(file) = unless_missing(fs::metadata(path))? else { return Ok(None) };
             let metadata =
                 unless_missing(fs::read(metadata_path))?.map(|text| serde_json::from_slice(&text)).transpose()?;
-            Ok(Some(ObjectInfo { size: file.len(), crc32c: None, metadata: metadata.unwrap_or_default() }))
+            Ok(Some(ObjectInfo {
+                size: file.len(),
+                crc32c: None,
+                etag: Some(etag_of(&file)),
+                metadata: metadata.unwrap_or_default(),
+            }))
         })
         .await
+    }
+
+    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>> {
+        let path = self.path(key);
+        let read = self.blocking(move |_| {
+            let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
+            let facts = file.metadata()?;
+            let mut bytes = vec![0; range.end.min(facts.len()).saturating_sub(range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start)?;
+            Ok(Some((etag_of(&facts), bytes)))
+        });
+        match read.await? {
+            Some((found, _)) if etag.is_some_and(|etag| etag != found) => Err(replaced()),
+            read => Ok(read.map(|(_, bytes)| bytes.into())),
+        }
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

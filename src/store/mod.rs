@@ -1,15 +1,22 @@
 //! Where objects are kept: a bucket, or a folder that stands in for one.
 
+mod download;
+mod fingerprint;
 pub mod gcs;
 pub mod local;
+mod payload;
 mod upload;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use crc_fast::{CrcAlgorithm, Digest};
-pub use upload::{Upload, Uploader};
+use chrono::{DateTime, Utc};
+pub use download::{Pace, download};
+pub use fingerprint::{Fingerprint, Fingerprinter};
+pub use payload::{Guard, Payload, Stretch, stopped, unreadable};
+pub use upload::{LEAST_PART_SIZE, Upload, Uploader};
 
 use crate::error::Result;
 
@@ -20,19 +27,6 @@ pub struct Attributes {
     pub content_type: &'static str,
     /// ASCII only.
     pub metadata: Metadata,
-}
-
-/// What stored bytes are checked against.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fingerprint {
-    pub size: u64,
-    pub crc32c: u32,
-}
-
-/// The body of one request.
-pub struct Payload {
-    pieces: Vec<Bytes>,
-    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Debug)]
@@ -54,12 +48,25 @@ pub struct ObjectInfo {
     pub size: u64,
     /// GCS leaves it out under a customer-managed key.
     pub crc32c: Option<u32>,
+    pub etag: Option<String>,
     pub metadata: Metadata,
+}
+
+/// An object as a listing shows it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub size: u64,
+    pub modified: Option<DateTime<Utc>>,
+    /// Only GCS itself tells it.
+    pub generation: Option<u64>,
+    /// Opaque. It pins a read to this version.
+    pub etag: Option<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Page {
-    pub keys: Vec<String>,
+    pub entries: Vec<Entry>,
     pub next: Option<String>,
 }
 
@@ -85,6 +92,10 @@ pub trait Store: Send + Sync {
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
+    /// The stored bytes of a range that is not empty, or fewer if the object ends first; `None` if there is no object.
+    /// It fails if the object no longer has this `etag`.
+    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>>;
+
     /// An object that is already gone is no error.
     async fn delete(&self, key: &str) -> Result<()>;
 }
@@ -102,35 +113,19 @@ impl<'a> Listing<'a> {
         Self { store, prefix, page: Some(None) }
     }
 
-    pub async fn next_keys(&mut self) -> Result<Option<Vec<String>>> {
+    pub async fn next_entries(&mut self) -> Result<Option<Vec<Entry>>> {
         let Some(page) = self.page.take() else { return Ok(None) };
-        let Page { keys, next } = self.store.list(self.prefix, page.as_deref()).await?;
+        let Page { entries, next } = self.store.list(self.prefix, page.as_deref()).await?;
         self.page = next.map(Some);
-        Ok(Some(keys))
+        Ok(Some(entries))
     }
-}
 
-impl Payload {
-    pub fn new(pieces: Vec<Bytes>) -> Self {
-        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
-        pieces.iter().for_each(|piece| digest.update(piece));
-        let size = pieces.iter().map(|piece| piece.len() as u64).sum();
-        Self { pieces, fingerprint: Fingerprint { size, crc32c: digest.finalize() as u32 } }
+    pub async fn next_keys(&mut self) -> Result<Option<Vec<String>>> {
+        Ok(self.next_entries().await?.map(|entries| entries.into_iter().map(|entry| entry.key).collect()))
     }
-}
 
-impl Fingerprint {
-    /// That of the parts laid end to end.
-    pub fn of_parts(parts: &[Part]) -> Self {
-        parts.iter().fold(Self::default(), |front, Part { fingerprint: back, .. }| Self {
-            size: front.size + back.size,
-            crc32c: crc_fast::checksum_combine(
-                CrcAlgorithm::Crc32Iscsi,
-                front.crc32c.into(),
-                back.crc32c.into(),
-                back.size,
-            ) as u32,
-        })
+    pub fn has_ended(&self) -> bool {
+        self.page.is_none()
     }
 }
 

@@ -10,17 +10,22 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::task::TaskTracker;
 
-use super::{Attributes, Part, Payload, Store, UploadId};
+use super::{Attributes, Guard, Part, Payload, Store, Stretch, UploadId, stopped};
 use crate::error::{Error, Result};
 use crate::memory::{Gate, KIB, MIB, Parked, Room, Spill, Spool};
 
 /// The least that GCS allows, which gives the most connections for the memory.
-const FIRST_PART_SIZE: usize = 5 * MIB;
+pub const LEAST_PART_SIZE: usize = 5 * MIB;
 /// Doubling the size this often fits GCS's largest object into its 10,000 parts.
 const PARTS_PER_DOUBLING: u32 = 1000;
+/// A part that is read from a file costs no memory, but all of it is sent again after a fault.
+const LARGEST_FILE_PART: u64 = 40 * MIB as u64;
+const MAX_PARTS: u64 = 10_000;
 /// What a small request is charged, which bounds the number of connections.
 const LEAST_CHARGE: usize = 512 * KIB;
 const ABORT_PATIENCE: Duration = Duration::from_secs(10);
+
+type Started = Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>>;
 
 /// What all uploads share.
 pub struct Uploader {
@@ -38,11 +43,12 @@ pub struct Upload {
     key: String,
     attributes: Arc<Attributes>,
     buffer: Spool,
-    started: Option<Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>>>,
+    started: Option<Started>,
     part_count: u32,
     sent: u64,
     sending: JoinSet<Result<Part>>,
     parts: Vec<Part>,
+    guard: Option<Guard>,
 }
 
 /// A multipart upload. It is aborted when its last holder lets go, unless it was completed.
@@ -53,8 +59,8 @@ struct OpenUpload {
 }
 
 impl From<JoinError> for Error {
-    fn from(_: JoinError) -> Self {
-        Self::transient("The run was stopped before its work was done. Run it again.")
+    fn from(error: JoinError) -> Self {
+        stopped(error)
     }
 }
 
@@ -77,6 +83,7 @@ impl Uploader {
             sent: 0,
             sending,
             parts: Vec::new(),
+            guard: None,
         }
     }
 
@@ -92,7 +99,7 @@ impl Upload {
     /// Waits while too much is in flight.
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         loop {
-            let part_size = FIRST_PART_SIZE << (self.part_count / PARTS_PER_DOUBLING);
+            let part_size = LEAST_PART_SIZE << (self.part_count / PARTS_PER_DOUBLING);
             self.buffer.push(bytes.split_to(bytes.len().min(part_size - self.buffer.len())));
             if bytes.is_empty() {
                 return Ok(());
@@ -101,22 +108,38 @@ impl Upload {
         }
     }
 
+    /// Sends a whole file, in place of any `write`, as parts for this many connections that read it as they go.
+    pub async fn write_file(&mut self, mut rest: Stretch, connections: usize) -> Result<()> {
+        let least = rest.size().div_ceil(MAX_PARTS).max(LEAST_PART_SIZE as u64);
+        while rest.size() > 0 {
+            // Parts start and end small, so that every connection starts soon and all end together.
+            let size = (self.sent.min(rest.size()) / connections as u64).min(LARGEST_FILE_PART).max(least);
+            let (part, room) = (rest.split_to(size), self.uploader.in_flight.admit(LEAST_PART_SIZE).await);
+            self.spawn_part(part.size(), room, Payload::of_file(part, false))?;
+        }
+        Ok(())
+    }
+
     /// Waits for room, and returns the rest of the work, which ends when the object is stored.
     pub async fn finish(mut self) -> Result<BoxFuture<'static, Result<()>>> {
         let Some(started) = self.started.clone() else {
             let (bytes, room) = self.take_buffer().await;
             return Ok(Box::pin(async move {
                 let _room = room;
-                self.uploader.store.put(&self.key, &self.attributes, &Payload::new(bytes.into_pieces()?)).await
+                let payload = Payload::new(bytes.into_pieces()?).only_if(self.guard);
+                self.uploader.store.put(&self.key, &self.attributes, &payload).await
             }));
         };
-        self.send_part().await?;
+        if !self.buffer.is_empty() || self.part_count == 0 {
+            self.send_part().await?;
+        }
         Ok(Box::pin(async move {
             while let Some(part) = self.sending.join_next().await {
                 self.parts.push(part??);
             }
             self.parts.sort_unstable_by_key(|part| part.number);
             let upload = started.await?;
+            self.guard.map_or(Ok(()), |guard| guard())?;
             self.uploader.store.complete_upload(&upload.id, &self.parts).await?;
             upload.completed.store(true, Relaxed);
             Ok(())
@@ -125,8 +148,18 @@ impl Upload {
 
     /// Makes it a multipart upload, however small it stays.
     pub fn in_parts(mut self) -> Self {
-        self.started = Some(self.start());
+        drop(self.started());
         self
+    }
+
+    /// As `in_parts`, but learns whether the store allows that before any byte is taken.
+    pub async fn open(mut self) -> Result<Self> {
+        self.started().await?;
+        Ok(self)
+    }
+
+    pub fn only_if(self, guard: Guard) -> Self {
+        Self { guard: Some(guard), ..self }
     }
 
     async fn take_buffer(&mut self) -> (Parked, Room) {
@@ -135,19 +168,29 @@ impl Upload {
     }
 
     async fn send_part(&mut self) -> Result<()> {
-        let started = self.started.take().unwrap_or_else(|| self.start());
-        self.started = Some(started.clone());
-        let offset = self.sent;
-        self.sent += self.buffer.len() as u64;
-        self.part_count += 1;
+        // Started now, so that its round trip overlaps the wait for room.
+        drop(self.started());
+        let size = self.buffer.len() as u64;
         let (bytes, room) = self.take_buffer().await;
+        self.spawn_part(size, room, async { Ok(Payload::new(bytes.into_pieces()?)) })
+    }
+
+    fn spawn_part(
+        &mut self,
+        size: u64,
+        room: Room,
+        payload: impl Future<Output = Result<Payload>> + Send + 'static,
+    ) -> Result<()> {
+        let (started, offset) = (self.started(), self.sent);
+        self.sent += size;
+        self.part_count += 1;
         while let Some(part) = self.sending.try_join_next() {
             self.parts.push(part??);
         }
         let number = self.part_count;
         let send = async move {
             let _room = room;
-            let payload = Payload::new(bytes.into_pieces()?);
+            let payload = payload.await?;
             let upload = started.await?;
             upload.uploader.store.put_part(&upload.id, number, offset, &payload).await
         };
@@ -156,8 +199,13 @@ impl Upload {
         Ok(())
     }
 
+    fn started(&mut self) -> Started {
+        let started = self.started.take().unwrap_or_else(|| self.start());
+        self.started.insert(started).clone()
+    }
+
     /// The request is never cancelled, since its reply holds the only handle by which the upload can be aborted.
-    fn start(&self) -> Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>> {
+    fn start(&self) -> Started {
         let (uploader, key, attributes) = (self.uploader.clone(), self.key.clone(), self.attributes.clone());
         let (sender, receiver) = tokio::sync::oneshot::channel();
         self.uploader.housekeeping.spawn(async move {

@@ -8,18 +8,23 @@ mod retry;
 mod sign;
 mod token;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use chrono::DateTime;
 pub use credential::Credential;
 pub use endpoint::Bucket;
 use percent_encoding::percent_decode_str;
 use quick_xml::escape::escape;
 pub use retry::Patience;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 
 use self::request::{Client, Operation, Request};
-use super::{Attributes, Fingerprint, ObjectInfo, Page, Part, Payload, Store, UploadId};
+use super::download::replaced;
+use super::{Attributes, Entry, Fingerprint, ObjectInfo, Page, Part, Payload, Store, UploadId};
 use crate::error::{Error, Result};
 
 pub struct GcsStore {
@@ -31,6 +36,16 @@ pub struct GcsStore {
 impl GcsStore {
     pub fn new(bucket: Bucket, credential: Credential, patience: Patience) -> Result<Self> {
         Ok(Self { client: Client::new(bucket, credential, patience)?, reports_crc: AtomicBool::new(true) })
+    }
+
+    pub fn with_request_limit(mut self, in_flight: usize) -> Self {
+        self.client.slots = Semaphore::new(in_flight);
+        self
+    }
+
+    /// Counts every attempt.
+    pub fn bytes_sent(&self) -> u64 {
+        self.client.bytes_sent.load(Relaxed)
     }
 
     /// Whether the object is there with this size and, if GCS tells it, this CRC32C.
@@ -49,7 +64,7 @@ impl GcsStore {
     /// Deletes an object whose checksum is not that of the bytes that were sent.
     async fn discard_damaged(&self, key: &str) -> Result<()> {
         self.delete(key).await?;
-        Err(Error::transient("GCS stored an object with the wrong checksum, so it was deleted. Run the sync again."))
+        Err(Error::transient("GCS stored an object with the wrong checksum, so it was deleted. Run again."))
     }
 }
 
@@ -61,7 +76,7 @@ impl Store for GcsStore {
 
     async fn put(&self, key: &str, attributes: &Attributes, payload: &Payload) -> Result<()> {
         // With an MD5, GCS refuses a damaged body, and so a damaged object never becomes visible.
-        let request = Request::new(Operation::Put, key).attributes(attributes).body(payload).with_md5();
+        let request = Request::new(Operation::Put, key).attributes(attributes).body(payload).with_md5().await?;
         let mut retry = self.client.retry(&request);
         let reply = self.client.send(&request, &mut retry).await?;
         // An account that may not overwrite is refused when an attempt whose reply was lost had landed.
@@ -93,7 +108,7 @@ impl Store for GcsStore {
         let mut retry = self.client.retry(&request);
         loop {
             if !self.reports_crc.load(Relaxed) {
-                request = request.with_md5();
+                request = request.with_md5().await?;
             }
             let reply = self.client.accept(&request, self.client.send(&request, &mut retry).await?)?;
             let crc = reply.crc32c();
@@ -148,12 +163,16 @@ impl Store for GcsStore {
             next_continuation_token: Option<String>,
             encoding_type: Option<String>,
             #[serde(default)]
-            contents: Vec<Entry>,
+            contents: Vec<Content>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
-        struct Entry {
+        struct Content {
             key: String,
+            size: u64,
+            last_modified: Option<String>,
+            generation: Option<u64>,
+            e_tag: Option<String>,
         }
         // XML cannot carry every key, so they are asked for encoded.
         let mut request = Request::new(Operation::List, "")
@@ -164,7 +183,7 @@ impl Store for GcsStore {
             request = request.query("continuation-token", page);
         }
         let listed: Listed = self.client.fetch_xml(&request).await?;
-        let decode = |Entry { key }| match listed.encoding_type {
+        let decode = |key: String| match listed.encoding_type {
             Some(_) => percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned(),
             None => key,
         };
@@ -174,7 +193,11 @@ impl Store for GcsStore {
                 "The server cut a listing short and gave no way to continue it. Check `gcs_endpoint`.",
             ));
         }
-        Ok(Page { keys: listed.contents.into_iter().map(decode).collect(), next })
+        let entry = |Content { key, size, last_modified, generation, e_tag }| {
+            let modified = last_modified.and_then(|time| Some(DateTime::parse_from_rfc3339(&time).ok()?.to_utc()));
+            Entry { key: decode(key), size, modified, generation, etag: e_tag }
+        };
+        Ok(Page { entries: listed.contents.into_iter().map(entry).collect(), next })
     }
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
@@ -188,7 +211,26 @@ impl Store for GcsStore {
             .header("x-goog-stored-content-length")
             .or(reply.header("content-length"))
             .and_then(|size| size.parse().ok());
-        Ok(Some(ObjectInfo { size: size.unwrap_or(0), crc32c: reply.crc32c(), metadata: reply.metadata() }))
+        Ok(Some(ObjectInfo {
+            size: size.unwrap_or(0),
+            crc32c: reply.crc32c(),
+            etag: reply.header("etag").map(String::from),
+            metadata: reply.metadata(),
+        }))
+    }
+
+    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>> {
+        let request = Request::new(Operation::Get, key).range(range.clone(), etag);
+        let reply = self.client.send(&request, &mut self.client.retry(&request)).await?;
+        let within = |body: &Bytes, offset: u64| offset.min(body.len() as u64) as usize;
+        match reply.status {
+            _ if reply.is_missing() => Ok(None),
+            412 => Err(replaced()),
+            416 => Ok(Some(Bytes::new())),
+            // A server may ignore the range.
+            200 => Ok(Some(reply.body.slice(within(&reply.body, range.start)..within(&reply.body, range.end)))),
+            _ => Ok(Some(self.client.accept(&request, reply)?.body)),
+        }
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

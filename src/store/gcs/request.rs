@@ -1,19 +1,20 @@
 //! The one path that every request takes: build, authorise, send, watch for stalls, and try again.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use md5::{Digest, Md5};
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::endpoint::may_receive_tokens;
@@ -23,14 +24,11 @@ use super::sign::Signer;
 use super::token::Tokens;
 use super::{Bucket, Credential, Patience};
 use crate::error::{Error, Result};
-use crate::memory::KIB;
 use crate::store::{Attributes, Metadata, Payload, UploadId};
 
 /// GCS checks the signature against the path as it was sent, and fails on other characters that are left bare.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ENCODED_IN_PATH: &AsciiSet = &ENCODED.remove(b'/');
-/// A body is handed over in slices of this size, each of which counts as progress.
-const SLICE: usize = 256 * KIB;
 const MAX_KEY_BYTES: usize = 1024;
 const MAX_TOKEN_RENEWALS: u32 = 3;
 
@@ -43,6 +41,7 @@ pub enum Operation {
     AbortUpload,
     List,
     Head,
+    Get,
     Delete,
 }
 
@@ -53,6 +52,8 @@ pub struct Request<'a> {
     attributes: Option<&'a Attributes>,
     body: Option<&'a Payload>,
     md5: Option<String>,
+    range: Option<Range<u64>>,
+    etag: Option<&'a str>,
 }
 
 pub struct Reply {
@@ -66,6 +67,16 @@ pub struct Client {
     pub bucket: Bucket,
     login: Login,
     patience: Patience,
+    /// One for each request in flight. A request that waits to try again holds none.
+    pub slots: Semaphore,
+    pub bytes_sent: Arc<AtomicU64>,
+}
+
+/// How far an attempt has come.
+struct Progress {
+    at: Instant,
+    /// Why the body broke off.
+    failure: Option<Error>,
 }
 
 enum Login {
@@ -90,6 +101,7 @@ impl Operation {
             Self::AbortUpload => (Method::DELETE, "abort an upload", "storage.multipartUploads.abort"),
             Self::List => (Method::GET, "list objects", "storage.objects.list"),
             Self::Head => (Method::HEAD, "read an object's metadata", "storage.objects.get"),
+            Self::Get => (Method::GET, "read an object", "storage.objects.get"),
             Self::Delete => (Method::DELETE, "delete an object", "storage.objects.delete"),
         }
     }
@@ -97,7 +109,16 @@ impl Operation {
 
 impl<'a> Request<'a> {
     pub fn new(operation: Operation, key: &'a str) -> Self {
-        Self { operation, key, query: BTreeMap::new(), attributes: None, body: None, md5: None }
+        Self {
+            operation,
+            key,
+            query: BTreeMap::new(),
+            attributes: None,
+            body: None,
+            md5: None,
+            range: None,
+            etag: None,
+        }
     }
 
     pub fn of_upload(operation: Operation, upload: &'a UploadId) -> Self {
@@ -117,10 +138,15 @@ impl<'a> Request<'a> {
         Self { body: Some(body), ..self }
     }
 
-    pub fn with_md5(mut self) -> Self {
-        let pieces = self.body.iter().flat_map(|body| &body.pieces);
-        self.md5.get_or_insert_with(|| BASE64_STANDARD.encode(pieces.fold(Md5::new(), Md5::chain_update).finalize()));
-        self
+    pub fn range(self, range: Range<u64>, etag: Option<&'a str>) -> Self {
+        Self { range: Some(range), etag, ..self }
+    }
+
+    pub async fn with_md5(mut self) -> Result<Self> {
+        if let Some(body) = self.body {
+            self.md5 = Some(BASE64_STANDARD.encode(body.md5().await?));
+        }
+        Ok(self)
     }
 
     pub fn has_md5(&self) -> bool {
@@ -173,6 +199,7 @@ impl Client {
         // One HTTP/2 connection is several times slower than many of HTTP/1.1. A redirect would carry the token along.
         let mut http = reqwest::Client::builder()
             .http1_only()
+            .no_gzip()
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("gcs-connector/", env!("CARGO_PKG_VERSION")));
         if bucket.endpoint.scheme() == "http" {
@@ -180,7 +207,14 @@ impl Client {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| refusal::untrusted(&causes(&error)))?;
-        Ok(Self { http, bucket, login, patience })
+        Ok(Self {
+            http,
+            bucket,
+            login,
+            patience,
+            slots: Semaphore::new(Semaphore::MAX_PERMITS),
+            bytes_sent: Arc::default(),
+        })
     }
 
     pub fn retry(&self, request: &Request) -> Retry {
@@ -216,6 +250,10 @@ impl Client {
         let method = request.operation.facts().0;
         let mut renewals = 0;
         loop {
+            let queued = Instant::now();
+            // Taken before signing, since a signature expires.
+            let slot = self.slots.acquire().await;
+            retry.excuse(queued.elapsed());
             let mut headers = self.headers(request);
             let mut bearer = None;
             match &self.login {
@@ -233,6 +271,7 @@ impl Client {
                         bearer = Some((tokens, token));
                     }
                     Err(why) => {
+                        drop(slot);
                         retry.pause(&why).await?;
                         continue;
                     }
@@ -241,7 +280,9 @@ impl Client {
             let attempt = headers
                 .into_iter()
                 .fold(self.http.request(method.clone(), url.clone()), |to, (name, value)| to.header(name, value));
-            let why = match (exchange(attempt, &method, request.body, retry.patience.stall).await, bearer) {
+            let outcome = self.exchange(attempt, request, retry).await?;
+            drop(slot);
+            let why = match (outcome, bearer) {
                 (Some(Ok(Reply { status: 401, .. })), Some((tokens, token))) if renewals < MAX_TOKEN_RENEWALS => {
                     renewals += 1;
                     tokens.revoke(&token)?;
@@ -305,44 +346,57 @@ impl Client {
         }
         headers
     }
-}
 
-/// One attempt; `None` if it stalled.
-async fn exchange(
-    mut request: reqwest::RequestBuilder,
-    method: &Method,
-    body: Option<&Payload>,
-    stall: Duration,
-) -> Option<reqwest::Result<Reply>> {
-    let progress = Arc::new(Mutex::new(Instant::now()));
-    if matches!(*method, Method::PUT | Method::POST) {
-        // GCS answers 411 without a length, even for an empty body.
-        request = request.header("content-length", body.map_or(0, |body| body.fingerprint.size));
-    }
-    if let Some(body) = body {
-        let slices =
-            |piece: Bytes| (0..piece.len()).step_by(SLICE).map(move |at| piece.slice(at..piece.len().min(at + SLICE)));
-        let progress = progress.clone();
-        let body = body.pieces.clone().into_iter().flat_map(slices).inspect(move |_| *progress.lock() = Instant::now());
-        request = request.body(reqwest::Body::wrap_stream(futures_util::stream::iter(body.map(Ok::<_, Infallible>))));
-    }
-    let exchange = async {
-        let mut response = request.send().await?;
-        let (status, headers, mut body) =
-            (response.status().as_u16(), std::mem::take(response.headers_mut()), Vec::new());
-        while let Some(chunk) = response.chunk().await? {
-            *progress.lock() = Instant::now();
-            body.extend_from_slice(&chunk);
+    /// One attempt; `None` if it stalled. The outer error is the body's own, which no other attempt would cure.
+    async fn exchange(
+        &self,
+        mut attempt: reqwest::RequestBuilder,
+        request: &Request<'_>,
+        retry: &mut Retry,
+    ) -> Result<Option<reqwest::Result<Reply>>> {
+        let began = Instant::now();
+        let progress = Arc::new(Mutex::new(Progress { at: began, failure: None }));
+        if matches!(request.operation.facts().0, Method::PUT | Method::POST) {
+            // GCS answers 411 without a length, even for an empty body.
+            attempt = attempt.header("content-length", request.body.map_or(0, |body| body.fingerprint.size));
         }
-        Ok(Reply { status, headers, body: body.into() })
-    };
-    let mut exchange = std::pin::pin!(exchange);
-    loop {
-        let last = *progress.lock();
-        match tokio::time::timeout_at(last + stall, &mut exchange).await {
-            Ok(result) => return Some(result),
-            Err(_) if *progress.lock() == last => return None,
-            Err(_) => {}
+        if let Some(Range { start, end }) = request.range {
+            // Without this encoding, GCS unpacks a gzip-encoded object and ignores the range. It must stay unsigned.
+            attempt = attempt.header("range", format!("bytes={start}-{}", end - 1)).header("accept-encoding", "gzip");
         }
+        if let Some(etag) = request.etag {
+            attempt = attempt.header("if-match", etag);
+        }
+        if let Some(body) = request.body {
+            let (progress, bytes_sent) = (progress.clone(), self.bytes_sent.clone());
+            attempt = attempt.body(reqwest::Body::wrap_stream(body.slices()?.inspect(move |slice| match slice {
+                Ok(slice) => {
+                    progress.lock().at = Instant::now();
+                    bytes_sent.fetch_add(slice.len() as u64, Relaxed);
+                }
+                Err(error) => progress.lock().failure = Some(error.clone()),
+            })));
+        }
+        let mut exchange = std::pin::pin!(async {
+            let mut response = attempt.send().await?;
+            let (status, headers, mut body) =
+                (response.status().as_u16(), std::mem::take(response.headers_mut()), Vec::new());
+            while let Some(chunk) = response.chunk().await? {
+                progress.lock().at = Instant::now();
+                body.extend_from_slice(&chunk);
+            }
+            Ok(Reply { status, headers, body: body.into() })
+        });
+        let outcome = loop {
+            let last = progress.lock().at;
+            match tokio::time::timeout_at(last + retry.patience.stall, &mut exchange).await {
+                Ok(result) => break Some(result),
+                Err(_) if progress.lock().at == last => break None,
+                Err(_) => {}
+            }
+        };
+        let mut progress = progress.lock();
+        retry.excuse(progress.at - began);
+        progress.failure.take().map_or(Ok(outcome), Err)
     }
 }

@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 pub struct Patience {
     /// An attempt that makes no progress for this long is given up.
     pub stall: Duration,
-    /// No attempt starts later than this after the first.
+    /// No attempt starts later than this after the first, not counting the time in which bytes moved.
     pub total: Duration,
 }
 
@@ -38,6 +38,11 @@ impl Retry {
 
     pub fn has_retried(&self) -> bool {
         self.failures > 0
+    }
+
+    /// Leaves time out of the count, so that a body that takes an hour to send is still tried again.
+    pub fn excuse(&mut self, time: Duration) {
+        self.started += time;
     }
 
     /// Waits before the next attempt, or fails if time is up.

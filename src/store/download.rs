@@ -1,0 +1,44 @@
+//! Reads an object as a row of ranged requests, so that memory is bounded and a broken one costs only its own range.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Store;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The bytes that one request asks for.
+    pub piece: usize,
+    /// The requests that run ahead of the reader.
+    pub ahead: usize,
+}
+
+/// The bytes of `range`, in order, all from the version that has this `etag`. The object must reach to the range's end.
+pub fn download(
+    store: &Arc<dyn Store>,
+    key: &str,
+    etag: Option<&str>,
+    range: Range<u64>,
+    Pace { piece, ahead }: Pace,
+) -> BoxStream<'static, Result<Bytes>> {
+    let (object, end) = (Arc::new((store.clone(), key.to_owned(), etag.map(String::from))), range.end);
+    let fetch = move |start: u64| {
+        let (object, end) = (object.clone(), end.min(start + piece as u64));
+        // A task, so that a slow reader does not stall a request.
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let (store, key, etag) = &*object;
+            let bytes = store.read(key, etag.as_deref(), start..end).await?;
+            bytes.filter(|bytes| bytes.len() as u64 == end - start).ok_or_else(replaced)
+        }))
+    };
+    stream::iter(range.step_by(piece).map(fetch)).buffered(ahead).map(|bytes| bytes?).boxed()
+}
+
+pub(super) fn replaced() -> Error {
+    Error::transient("The object was replaced or deleted while it was read. Run again.")
+}
