@@ -1,0 +1,171 @@
+"""Measures how the destination's time and memory follow the size and shape of its work."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import peers
+import workloads
+from compare import SCRATCH
+from runner import MAIN_FORMATS, Destination, Run
+from server import Bucket
+
+PARQUET = "parquet-snappy"
+
+
+def report(label: str, run: Run, extra: str = "") -> None:
+    print(f"| {label} | {run.seconds:.2f} s | {run.peak_mib:.0f} MiB | {run.objects} objects | {extra} |", flush=True)
+
+
+def median(measure: Callable[[], Run]) -> Run:
+    return sorted((measure() for _ in range(3)), key=lambda run: run.seconds)[1]
+
+
+@contextmanager
+def repeated(folder: Path, times: int) -> Iterator[list[str | Path]]:
+    """A command that prints the folder's records and states `times` over, and then its statuses."""
+    with tempfile.TemporaryDirectory() as name:
+        body, end = Path(name) / "body", Path(name) / "end"
+        with (folder / "messages.jsonl").open("rb") as lines, body.open("wb") as first, end.open("wb") as last:
+            for line in lines:
+                (last if line.startswith(b'{"type":"TRACE"') else first).write(line)
+        os.sync()
+        yield ["cat", *[body] * times, end]
+
+
+def size(destination: Destination) -> None:
+    folder = workloads.folder("users", 400)
+    with repeated(folder, 10) as source:
+        for format in MAIN_FORMATS:
+            small, large = destination.write(folder, format), destination.write(folder, format, source=source)
+            report(f"{format}, 400 MB", small)
+            report(f"{format}, 4 GB", large, f"{large.seconds / small.seconds:.1f} times as long")
+
+
+@contextmanager
+def memory_limit(mebibytes: int) -> Iterator[list[str]]:
+    """A command prefix that runs under a cgroup's limit, as in a container. It needs root."""
+    root = Path("/sys/fs/cgroup")
+    unified = (root / "cgroup.controllers").exists()
+    group = (root if unified else root / "memory") / f"gcs-connector-bench-{os.getpid()}"
+    group.mkdir()
+    try:
+        (group / ("memory.max" if unified else "memory.limit_in_bytes")).write_text(str(mebibytes << 20))
+        yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(group / "cgroup.procs")]
+    finally:
+        group.rmdir()
+
+
+def streams(destination: Destination) -> None:
+    folder = workloads.folder("1000-streams", 200)
+    with repeated(folder, 10) as source:
+        report("1,000 Parquet streams, 2 GB", destination.write(folder, PARQUET, source=source))
+        if os.geteuid() != 0:
+            return print("The run under a memory limit needs root, and was left out.")
+        with memory_limit(256) as wrapper:
+            report("the same, limited to 256 MiB", destination.write(folder, PARQUET, source=source, wrapper=wrapper))
+
+
+def states(destination: Destination) -> None:
+    folder = workloads.folder("all-states", 27)
+    count = int((folder / "rows").read_text())
+    for times in (1, 10, 30):
+        with repeated(folder, times) as source:
+            report(f"{count * times:,} states", destination.write(folder, PARQUET, source=source))
+
+
+def odd_values(destination: Destination) -> None:
+    for format in (PARQUET, "avro-snappy"):
+        for name in ("invalid", "shuffled", "sparse"):
+            clean, odd = workloads.folder("users", 200), workloads.folder(name, 200)
+            pairs = [(destination.write(clean, format), destination.write(odd, format)) for _ in range(5)]
+            ratio = statistics.median(odd.seconds / clean.seconds for clean, odd in pairs)
+            report(f"{format}, {name}", pairs[0][1], f"{ratio:.2f} times a clean stream")
+
+
+def slow_link(destination: Destination) -> None:
+    folder = workloads.folder("users", 400)
+    with repeated(folder, 3) as source:
+        run = Destination(destination.binary, Bucket(rate=25e6, latency=0.05)).write(folder, "jsonl", source=source)
+    report("25 MB/s and 50 ms a connection", run, f"{run.stored_bytes / 1e6 / run.seconds:.0f} MB/s stored")
+
+
+def start_up(destination: Destination) -> None:
+    def spec() -> float:
+        start = time.perf_counter()
+        subprocess.run([destination.binary, "spec"], stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - start
+
+    print(f"| spec | {statistics.median(spec() for _ in range(21)) * 1000:.1f} ms |")
+    folder = workloads.folder("users", 1)
+    source = ["sh", "-c", 'head -n 10 "$0"; tail -n 1 "$0"', str(folder / "messages.jsonl")]
+    for format in MAIN_FORMATS:
+        seconds = statistics.median(destination.write(folder, format, source=source).seconds for _ in range(21))
+        print(f"| ten rows, {format} | {seconds * 1000:.1f} ms |")
+
+
+def sockets(destination: Destination) -> None:
+    """Both ways carry the same records, with the partition ids that sockets need, and no states."""
+    folder = workloads.folder("users", 400)
+    with tempfile.TemporaryDirectory() as name:
+        files = [Path(name) / str(number) for number in range(4)]
+        whole = Path(name) / "whole"
+        with ExitStack() as stack, (folder / "messages.jsonl").open("rb") as lines:
+            *shares, everything = [stack.enter_context(file.open("wb")) for file in [*files, whole]]
+            for number, line in enumerate(lines):
+                if line.startswith(b'{"type":"RECORD"'):
+                    line = line[:-3] + b',"partition_id":"p%d"}}\n' % (number % 4)
+                    shares[number % 4].write(line)
+                    everything.write(line)
+                elif line.startswith(b'{"type":"TRACE"'):
+                    for file in [*shares, everything]:
+                        file.write(line)
+        os.sync()
+        for format in ("jsonl", "jsonl.gz", PARQUET):
+            write = destination.write
+            pairs = [(write(folder, format, source=["cat", whole]), write(folder, format, sockets=files)) for _ in range(5)]
+            ratio = statistics.median(piped.seconds / socketed.seconds for piped, socketed in pairs)
+            report(f"four sockets, {format}", pairs[0][1], f"{ratio:.2f} times as fast as stdin")
+
+
+def partitions(destination: Destination) -> None:
+    folder = workloads.folder("days", 400)
+    ours = median(lambda: destination.write(folder, PARQUET, {"gcs_path_format": "day=${FIELD:day:%Y-%m-%d}/"}))
+
+    def duckdb() -> float:
+        with tempfile.TemporaryDirectory(dir=SCRATCH) as name:
+            return float(subprocess.check_output([sys.executable, peers.__file__, "duckdb-partitioned", PARQUET, folder, name]))
+
+    ratio = statistics.median(duckdb() for _ in range(3)) / ours.seconds
+    report("365 days in random order", ours, f"{ratio:.2f} times as fast as DuckDB, which uploads nothing")
+
+
+def many_partitions(destination: Destination) -> None:
+    folder = workloads.folder("users", 200)
+    with (folder / "messages.jsonl").open() as lines:
+        count = next(number for number, line in enumerate(lines) if json.loads(line).get("record", {}).get("data", {}).get("id") == 100_000)
+    source = ["sh", "-c", f'head -n {count} "$0"; tail -n 1 "$0"', str(folder / "messages.jsonl")]
+    report("100,000 partitions", destination.write(folder, PARQUET, {"gcs_path_format": "id=${FIELD:id}/"}, source=source))
+
+
+def main() -> None:
+    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions, many_partitions]
+    by_name = {case.__name__.replace("_", "-"): case for case in cases}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--cases", nargs="+", choices=by_name, default=list(by_name))
+    args = parser.parse_args()
+    for name in args.cases:
+        by_name[name](Destination(args.binary, Bucket()))
+
+
+if __name__ == "__main__":
+    main()
