@@ -17,6 +17,8 @@ use crate::protocol::state::{self, Count, State, Status, Unusable};
 
 /// Keys can be data, such as ids, and then there is no end to them.
 const MAX_UNDECLARED_KEYS: usize = 4096;
+const IGNORED_TYPES: [&[u8]; 7] =
+    [b"LOG", b"TRACE", b"CONTROL", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
 
 #[derive(Default)]
 pub struct Block {
@@ -56,6 +58,7 @@ pub struct Findings {
     pub invalid: HashMap<(usize, u32), u64>,
     pub undeclared: HashMap<(usize, u32), HashSet<Box<[u8]>>>,
     undeclared_count: usize,
+    pub unknown_messages: u64,
 }
 
 pub struct Refusal {
@@ -166,7 +169,8 @@ impl<'a> BlockParser<'a> {
         let parsed = lines.parse(cursor, message, &mut self.data);
         let length = cursor.position() - start;
         parsed.and_then(|()| cursor.expect(b'\n')).map_err(unreadable)?;
-        let is = |kind: &[u8]| message.kind.is_some_and(|given| given.decoded().eq_ignore_ascii_case(kind));
+        let is =
+            |kind: &[u8]| message.kind.is_some_and(|given| given.decoded().trim_ascii().eq_ignore_ascii_case(kind));
         let event = if message.kind.is_some_and(|kind| kind.raw() == b"RECORD") || is(b"RECORD") {
             return self.record(message, length);
         } else if is(b"STATE") {
@@ -178,6 +182,7 @@ impl<'a> BlockParser<'a> {
             Event::Status(stream, status)
         } else {
             let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
+            self.block.findings.unknown_messages += u64::from(!IGNORED_TYPES.into_iter().any(is));
             return message.kind.map(drop).ok_or_else(|| problem.into());
         };
         self.block.events.push((self.block.lines, event));
@@ -309,6 +314,7 @@ impl Findings {
     }
 
     pub fn absorb(&mut self, other: Self) {
+        self.unknown_messages += other.unknown_messages;
         for (field, count) in other.invalid {
             *self.invalid.entry(field).or_default() += count;
         }
@@ -321,7 +327,9 @@ impl Findings {
 fn unreadable(fault: Fault) -> Refusal {
     match fault {
         Fault::Syntax => {
-            "is not a JSON object. Each line must hold one whole Airbyte message; check the source's output".into()
+            "is not a valid JSON object. Each line must hold one whole Airbyte message. Check the source's output for \
+                          a line that was cut off or wrapped, stray text, or a bare NaN"
+                .into()
         }
         Fault::TooDeep => {
             format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()

@@ -58,7 +58,9 @@ impl Channels {
         }
         let named = variable("NAMESPACE_MAPPING_CONFIG_PATH");
         let path = named.as_deref().or(Some(DEFAULT_MAPPING_PATH).filter(|path| Path::new(path).exists()));
-        let mapping = path.map(|path| read_json(Path::new(path), "namespace mapping")).transpose()?;
+        let mapping = path
+            .map(|path| read_json(Path::new(path), "namespace mapping", "Check NAMESPACE_MAPPING_CONFIG_PATH."))
+            .transpose()?;
         Ok(Self { sockets, mapping: mapping.unwrap_or_default() })
     }
 

@@ -1,4 +1,4 @@
-//! `check` does to one small object all that `write` will do to real ones.
+//! `check` does to two small objects all that `write` will do to real ones.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -27,21 +27,18 @@ pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
     let job = Job::new(&config, Catalog { streams: vec![configured] }, Channels::default(), Patience::INTERACTIVE)?;
     // No template fits this name, so no reader or overwrite takes it for data.
     let key = format!("{}{STREAM}_{}", job.streams[0].keys.folder(""), uuid::Uuid::new_v4().simple());
-    let mut may_exist = false;
+    let mut written = Vec::new();
     let timed_out =
         |_| Err(Error::transient("GCS did not answer in time. Check the network, the proxy and `gcs_endpoint`."));
-    let trial = tokio::time::timeout(TRIAL_TIME, try_out(&job, &key, &mut may_exist)).await.unwrap_or_else(timed_out);
+    let trial = tokio::time::timeout(TRIAL_TIME, try_out(&job, &key, &mut written)).await.unwrap_or_else(timed_out);
     let tidy = async {
-        let (deleted, _) = tokio::join!(
-            async { if may_exist { job.store().delete(&key).await } else { Ok(()) } },
-            job.uploader.settle()
-        );
-        deleted
+        let deleting = futures_util::future::try_join_all(written.iter().map(|key| job.store().delete(key)));
+        tokio::join!(deleting, job.uploader.settle()).0.map(drop)
     };
     trial.and(tokio::time::timeout(TIDY_TIME, tidy).await.unwrap_or_else(timed_out))
 }
 
-async fn try_out(job: &Job, key: &str, may_exist: &mut bool) -> Result<()> {
+async fn try_out(job: &Job, key: &str, written: &mut Vec<String>) -> Result<()> {
     let (store, stream) = (job.store(), &job.streams[0]);
     let mut rows = Spool::new(&job.spill);
     let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
@@ -52,10 +49,13 @@ async fn try_out(job: &Job, key: &str, may_exist: &mut bool) -> Result<()> {
 
     // An upload that is aborted at once shows that a failed sync can clean up after itself.
     store.abort_upload(&store.start_upload(key, &stream.attributes).await?).await?;
-    let mut upload = job.uploader.begin(key.into(), stream.attributes.clone()).in_parts();
-    upload.write(bytes.concat().into()).await?;
-    *may_exist = true;
-    upload.finish().await?.await?;
+    for (key, in_parts) in [(key.to_owned(), true), (format!("{key}_whole"), false)] {
+        let upload = job.uploader.begin(key.clone(), stream.attributes.clone());
+        let mut upload = if in_parts { upload.in_parts() } else { upload };
+        upload.write(bytes.concat().into()).await?;
+        written.push(key);
+        upload.finish().await?.await?;
+    }
 
     let mut listing = Listing::new(store, key);
     let mut is_listed = false;

@@ -12,8 +12,8 @@ use crate::format::codec::Codec;
 use crate::format::{Format, OnInvalid, parquet};
 use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::StreamName;
-use crate::protocol::read_json;
 use crate::protocol::settings::Settings;
+use crate::protocol::{output, read_json};
 use crate::store::Store;
 use crate::store::gcs::{Bucket, Credential, GcsStore, Patience};
 use crate::store::local::LocalStore;
@@ -44,7 +44,7 @@ struct Override {
 
 impl Config {
     pub fn read(path: &Path, local_dir: Option<PathBuf>) -> Result<Self> {
-        let value: Value = read_json(path, "config")?;
+        let value: Value = read_json(path, "config", "Run `spec` to see its fields.")?;
         let root = Settings::root(&value)?;
         let place = match local_dir {
             Some(folder) => Place::Folder(folder),
@@ -92,6 +92,35 @@ impl Config {
             }
             Place::Folder(folder) => Arc::new(LocalStore::new(folder.clone())),
         })
+    }
+
+    /// Warns of settings that work as written, but probably not as meant.
+    pub fn warn_of_slips(&self) {
+        let mut templates = [&self.template].into_iter().chain(self.overrides.iter().map(|rule| &rule.template));
+        if let Some(name) = templates.find_map(Template::misspelled_variable) {
+            output::warn(&format!(
+                "The path holds `{name}` as plain text. Its variables are written like ${{STREAM_NAME}}; those like {{date}} work only in `file_name_pattern`."
+            ));
+        }
+        let codecs = match self.format {
+            Format::Avro(Codec::Bzip2 | Codec::Xz { .. }) => "snappy, Deflate or zstandard",
+            Format::Parquet(parquet::Options { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
+                "SNAPPY, GZIP, ZSTD or LZ4_RAW"
+            }
+            _ => return,
+        };
+        output::warn(&format!(
+            "BigQuery does not list this codec among those that it loads. For BigQuery, choose {codecs}."
+        ));
+    }
+
+    pub fn warn_of_unused_overrides(&self, streams: &[StreamName]) {
+        for rule in self.overrides.iter().filter(|rule| !streams.iter().any(|stream| rule.matches(stream))) {
+            output::warn(&format!(
+                "`stream_overrides` names `{}`, which matches no stream of this sync. Check its name and namespace.",
+                rule.stream
+            ));
+        }
     }
 
     /// An override that names the namespace wins over one that does not.

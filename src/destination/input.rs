@@ -1,6 +1,6 @@
 //! Reads stdin or the sockets in blocks of whole lines, and starts each block's parsing.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -19,6 +19,7 @@ use super::job::Job;
 use crate::error::{Error, Result};
 use crate::memory::{Gate, KIB, MIB, Room};
 use crate::process::compute;
+use crate::protocol::output;
 
 const MAX_LINE: usize = 256 * MIB;
 /// A line is held as input, as a row, encoded and in a request, and the rest of the budget needs room too.
@@ -79,6 +80,11 @@ impl Reader {
         let result = match self.job.channels.sockets.get(self.channel) {
             Some(path) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
             None => {
+                if io::stdin().is_terminal() {
+                    output::tell(
+                        "Reading Airbyte messages from the terminal. Pipe a source in instead, or end with Ctrl-D.",
+                    );
+                }
                 // The default of 64 KiB makes both ends sleep and wake for every few records.
                 #[cfg(target_os = "linux")]
                 let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), MIB);

@@ -14,8 +14,8 @@ use super::overwrite::{GENERATION_TAG, MODE_TAG, STREAM_TAG};
 use super::rewrite::CacheNames;
 use super::template::{Template, Token};
 use crate::error::{Error, Result};
-use crate::format::codec::Codec;
-use crate::format::{BatchSizes, Format, Layout, OnInvalid, parquet};
+
+use crate::format::{BatchSizes, Layout, OnInvalid};
 use crate::memory::{Budget, KIB, Spill};
 use crate::protocol::catalog::{Catalog, ConfiguredStream, StreamIndex, StreamName};
 use crate::protocol::output;
@@ -62,7 +62,7 @@ impl Job {
             named.push(Named { source, mapped, template, keys });
         }
         refuse_look_alikes(&named)?;
-        warn_about_format(config.format);
+        config.warn_of_slips();
 
         let budget = Budget::for_this_machine(
             named.len() > 1 || named.iter().any(|stream| stream.keys.fields().next().is_some()),
@@ -109,6 +109,7 @@ impl Stream {
         if let Some(warning) = warning {
             output::warn(&format!("Stream `{source}` {warning}"));
         }
+        warn_of_undeclared_partitions(&source, &configured, &keys);
         let mut metadata = Metadata::from([
             (GENERATION_TAG.into(), configured.generation_id.unwrap_or(0).to_string()),
             (STREAM_TAG.into(), sha256_hex(format!("{}\0{}", mapped.namespace, mapped.name).as_bytes())),
@@ -156,15 +157,16 @@ fn refuse_look_alikes(streams: &[Named]) -> Result<()> {
     Ok(())
 }
 
-fn warn_about_format(format: Format) {
-    let codecs = match format {
-        Format::Avro(Codec::Bzip2 | Codec::Xz { .. }) => "snappy, Deflate or zstandard",
-        Format::Parquet(parquet::Options { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
-            "SNAPPY, GZIP, ZSTD or LZ4_RAW"
+/// A field that no record has sends them all to the default partition.
+fn warn_of_undeclared_partitions(stream: &StreamName, configured: &ConfiguredStream, keys: &Keys) {
+    for field in keys.fields() {
+        let declared = crate::schema::property_names(configured);
+        if !declared.is_empty() && !declared.contains(&field.name) {
+            output::warn(&format!(
+                "Stream `{stream}` is partitioned by `{}`, which its schema does not declare; rows without it go to the default \
+                 partition. Check the name, and write any date format as in ${{FIELD:created_at:%Y-%m-%d}}.",
+                field.name
+            ));
         }
-        _ => return,
-    };
-    output::warn(&format!(
-        "BigQuery does not list this codec among those that it loads. For BigQuery, choose {codecs}."
-    ));
+    }
 }

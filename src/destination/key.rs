@@ -112,6 +112,12 @@ impl Keys {
         if let Some(Token::Text(text)) = self.path.first() { text } else { "" }
     }
 
+    /// The folder that holds all the stream's objects.
+    pub fn common_folder(&self) -> &str {
+        let prefix = self.prefix();
+        &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)]
+    }
+
     /// What every key of the stream starts with in this run.
     pub fn run_prefix(&self) -> String {
         let known = self.path.iter().take_while(|token| !matches!(token, Token::Field(_) | Token::Uuid)).count();

@@ -33,6 +33,9 @@ use crate::store::gcs::Patience;
 pub async fn write(config: &Path, catalog: &Path, local_dir: Option<PathBuf>) -> Result<()> {
     let stop = crate::process::stop_signal()?;
     let config = Config::read(config, local_dir)?;
-    let job = Job::new(&config, Catalog::read(catalog)?, Channels::from_env()?, Patience::UNATTENDED)?;
+    let (catalog, channels) = (Catalog::read(catalog)?, Channels::from_env()?);
+    let names = catalog.streams.iter().map(|configured| configured.stream.full_name());
+    config.warn_of_unused_overrides(&names.flat_map(|name| [channels.map(&name), name]).collect::<Vec<_>>());
+    let job = Job::new(&config, catalog, channels, Patience::UNATTENDED)?;
     run::run(job, stop).await
 }

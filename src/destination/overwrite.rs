@@ -90,7 +90,7 @@ pub async fn clear(job: &Job, index: usize, clearing: Clearing) -> Result<usize>
     if clearing == Clearing::EverythingIfAppended && !was_appended {
         return withhold();
     }
-    let place = job.store().locate(stream.keys.prefix());
+    let place = job.store().locate(stream.keys.common_folder());
     if not_ours > 0 {
         output::warn(&format!(
             "The overwrite of stream `{}` left {not_ours} object(s) under {place} that have another format, lie in another \

@@ -269,7 +269,7 @@ impl Sequencer {
             };
             let reasons: Vec<_> = unfinished.into_iter().map(explain).collect();
             self.fail(Error::transient(format!(
-                "The input ended before every stream had, so nothing of theirs was deleted. Run the sync again. {}",
+                "The input ended before some streams had finished, so none of their objects were deleted. Run the sync again. {}",
                 reasons.join(" ")
             )));
         }

@@ -97,6 +97,12 @@ impl Summary {
         self.tell_platform();
         self.warn_of_invalid_values();
         self.warn_of_undeclared_fields();
+        if self.findings.unknown_messages > 0 {
+            output::warn(&format!(
+                "Ignored {} whose `type` is not one of Airbyte's. A row is stored only inside a RECORD message.",
+                counted(self.findings.unknown_messages, "line")
+            ));
+        }
         for (stream, totals) in
             self.job.streams.iter().zip(&self.streams).filter(|(_, totals)| totals.objects + totals.deleted > 0)
         {
@@ -111,7 +117,7 @@ impl Summary {
                 counted(totals.read.records, "row"),
                 counted(totals.objects, "object"),
                 DecimalBytes(totals.stored_bytes),
-                self.job.store().locate(stream.keys.prefix()),
+                self.job.store().locate(stream.keys.common_folder()),
             ));
         }
         let outcome = if succeeded { "Finished" } else { "Failed" };

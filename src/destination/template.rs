@@ -92,6 +92,13 @@ impl Template {
         }
         Ok(Self { path, file })
     }
+
+    /// A variable's name in the path's literal text, where it is more likely a slip than meant.
+    pub fn misspelled_variable(&self) -> Option<&'static str> {
+        let mut names = PATH_VARIABLES.iter().chain(&FILE_VARIABLES).map(|(name, _)| *name);
+        let holds = |text: &str, name| text.contains(&format!("{{{name}}}")) || text.contains(&format!("${name}"));
+        names.find(|name| self.path.iter().any(|token| matches!(token, Token::Text(text) if holds(text, *name))))
+    }
 }
 
 impl Token {

@@ -70,7 +70,8 @@ pub struct StreamIndex(HashMap<Box<[u8]>, Vec<(String, usize)>>);
 
 impl Catalog {
     pub fn read(path: &Path) -> Result<Self> {
-        let catalog: Self = super::read_json(path, "catalog")?;
+        let shape = r#"It must be a configured catalog: {"streams":[{"stream":{"name":…,"json_schema":…},"destination_sync_mode":…}]}."#;
+        let catalog: Self = super::read_json(path, "catalog", shape)?;
         if catalog.streams.is_empty() {
             return Err(Error::config("The catalog has no streams. Select at least one."));
         }

@@ -23,13 +23,15 @@ pub fn read_text(path: &Path, what: &str) -> Result<String> {
     }
 }
 
+/// `shape` says what the file should hold.
+///
 /// Errors quote values of the wrong type, so read a file with secrets as a `Value`, which has no wrong types.
-pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
+pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str, shape: &str) -> Result<T> {
     let text = read_text(path, what)?;
     let file = path.display();
     serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(|error| {
         Error::config(format!("The {what} file {file} is not valid JSON: {error}. Correct it there."))
     })?;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
-        .map_err(|error| Error::config(format!("The {what} file {file} is not an Airbyte {what}: {error}.")))
+        .map_err(|error| Error::config(format!("The {what} file {file} cannot be used: {error}. {shape}")))
 }

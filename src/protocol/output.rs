@@ -24,14 +24,25 @@ pub fn send_lines(lines: &[u8]) {
             STDOUT_CLOSED.store(true, Ordering::Relaxed);
         }
     };
+    around_progress(write);
+}
+
+fn around_progress(write: impl FnOnce()) {
     match &*PROGRESS {
-        Some(bar) if bar.position() > 0 => bar.suspend(write),
+        Some(bar) if bar.position() > 0 && !bar.is_finished() => bar.suspend(write),
         _ => write(),
     }
 }
 
 pub fn send(message: &Value) {
     send_lines(format!("{message}\n").as_bytes());
+}
+
+/// For what is also told in words: a person who sees both streams needs it only once.
+fn send_unless_told(message: &Value) {
+    if PROGRESS.is_none() || !std::io::stdout().is_terminal() {
+        send(message);
+    }
 }
 
 pub fn ensure_open() -> Result<()> {
@@ -52,17 +63,16 @@ pub fn warn(message: &str) {
 }
 
 fn log(level: &str, label: &str, message: &str) {
-    // A person who sees both streams needs it only once.
-    if !(PROGRESS.is_some() && std::io::stdout().is_terminal()) {
-        send(&json!({"type": "LOG", "log": {"level": level, "message": message}}));
-    }
+    send_unless_told(&json!({"type": "LOG", "log": {"level": level, "message": message}}));
     tell(&format!("{label}{message}"));
 }
 
 pub fn report_error(error: &Error) {
     let emitted_at = chrono::Utc::now().timestamp_millis();
     let error_body = json!({"message": error.message, "failure_type": error.failure});
-    send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": emitted_at, "error": error_body}}));
+    send_unless_told(
+        &json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": emitted_at, "error": error_body}}),
+    );
     tell(&format!("error: {error}"));
 }
 
@@ -78,7 +88,7 @@ pub fn report_connection(result: Result<()>) {
             json!({"status": "FAILED", "message": error.message})
         }
     };
-    send(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
+    send_unless_told(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
 }
 
 /// Answers `spec` with the text of a spec file.
@@ -91,8 +101,8 @@ pub fn report_spec(spec: &str) -> Result<()> {
 
 /// Prints a line for a person, if there is one.
 pub fn tell(line: &str) {
-    if let Some(bar) = &*PROGRESS {
-        let _ = bar.suspend(|| writeln!(std::io::stderr(), "{line}"));
+    if PROGRESS.is_some() {
+        around_progress(|| drop(writeln!(std::io::stderr(), "{line}")));
     }
 }
 

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::catalog::{Descriptor, StreamIndex};
+use crate::json::{Cursor, Member};
 
 /// An object whose values keep their text.
 type RawObject = IndexMap<String, Box<RawValue>>;
@@ -53,18 +54,13 @@ pub enum Unusable {
     UnknownStream(Descriptor),
 }
 
+/// A state's members. PyAirbyte repeats some, which serde would refuse.
+struct Members<'a>(Vec<Member<'a>>);
+
 #[derive(Deserialize)]
-struct Fields<'a> {
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    #[serde(borrow)]
-    stream: Option<Entry<'a>>,
-    global: Option<Global<'a>>,
-    global_: Option<Global<'a>>,
-    id: Option<serde_json::Value>,
-    partition_id: Option<serde_json::Value>,
-    #[serde(rename = "sourceStats")]
-    source_stats: Option<serde_json::Value>,
+struct Stats {
+    #[serde(rename = "recordCount")]
+    record_count: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -90,20 +86,19 @@ impl std::ops::AddAssign for Count {
 
 impl State {
     pub fn parse(text: &[u8], streams: &StreamIndex) -> Result<Self, Unusable> {
-        let fields: Fields = serde_json::from_slice(text).map_err(|_| Unusable::Malformed)?;
+        let members = Members::of(text).ok_or(Unusable::Malformed)?;
         let (mut cleared, mut stream_partitions) = (Vec::new(), Vec::new());
-        let scope = match fields.kind.as_deref() {
+        let scope = match members.get::<String>("type")?.as_deref() {
             Some("STREAM") => {
-                let entry = fields.stream.ok_or(Unusable::Malformed)?;
+                let entry: Entry = members.get("stream")?.ok_or(Unusable::Malformed)?;
                 let stream = locate(entry.stream_descriptor, streams)?;
                 let is_empty = |state: &RawValue| state.get().bytes().filter(|byte| *byte > b' ').eq(*b"{}");
                 cleared.extend(entry.stream_state.is_none_or(is_empty).then_some(stream));
                 Scope::Stream(stream)
             }
             Some("GLOBAL") => {
-                for entry in
-                    fields.global.or(fields.global_).and_then(|global| global.stream_states).unwrap_or_default()
-                {
+                let global: Option<Global> = members.get("global")?.or(members.get("global_")?);
+                for entry in global.and_then(|global| global.stream_states).unwrap_or_default() {
                     let Some(stream) = streams.find_described(&entry.stream_descriptor) else { continue };
                     cleared.extend(entry.stream_state.is_none().then_some(stream));
                     stream_partitions.extend(entry.partition_id.map(|partition| (stream, partition)));
@@ -112,14 +107,16 @@ impl State {
             }
             _ => Scope::Legacy,
         };
+        // Only socket mode needs these, and it refuses a state that lacks them.
+        let stats: Option<Stats> = members.get("sourceStats").unwrap_or_default();
         Ok(Self {
             scope,
             cleared,
-            id: fields.id.and_then(|id| id.as_u64()),
-            partition_id: fields.partition_id.and_then(|id| Some(id.as_str()?.to_owned())),
-            source_records: fields.source_stats.and_then(|stats| Some(stats["recordCount"].as_f64()? as u64)),
+            id: members.get("id").unwrap_or_default(),
+            partition_id: members.get("partition_id").unwrap_or_default(),
+            source_records: stats.and_then(|stats| Some(stats.record_count? as u64)),
             stream_partitions,
-            opening: opening(text).ok_or(Unusable::Malformed)?,
+            opening: members.opening(),
         })
     }
 
@@ -152,26 +149,37 @@ impl State {
         }
         global.insert("stream_states".into(), to_raw_value(&entries).ok()?);
         state.insert("global".into(), to_raw_value(&global).ok()?);
-        self.opening = opening(&serde_json::to_vec(&state).ok()?)?;
+        self.opening = Members::of(&serde_json::to_vec(&state).ok()?)?.opening();
         Some(())
     }
 }
 
-fn opening(state: &[u8]) -> Option<String> {
-    let mut cursor = crate::json::Cursor::new(state);
-    let mut members = Vec::new();
-    (cursor.peek() == b'{').then(|| cursor.members(&mut members))?.ok()?;
-    let mut text = Vec::with_capacity(state.len());
-    text.push(b'{');
-    for (key, value) in members {
-        if !matches!(&*key.decoded(), b"destinationStats" | b"committedRecordsCount" | b"committedBytesCount") {
-            text.extend_from_slice(if text.len() > 1 { b",\"" } else { b"\"" });
-            text.extend_from_slice(key.raw());
-            text.extend_from_slice(b"\":");
-            value.write_compact(&mut text);
-        }
+impl<'a> Members<'a> {
+    fn of(state: &'a [u8]) -> Option<Self> {
+        let (mut cursor, mut members) = (Cursor::new(state), Vec::new());
+        (cursor.peek() == b'{').then(|| cursor.members(&mut members))?.ok()?;
+        Some(Self(members))
     }
-    String::from_utf8(text).ok()
+
+    fn get<T: Deserialize<'a>>(&self, name: &str) -> Result<Option<T>, Unusable> {
+        let member = self.0.iter().rfind(|(key, value)| *key.decoded() == *name.as_bytes() && !value.is_null());
+        member.map(|(_, value)| serde_json::from_slice(value.bytes).map_err(|_| Unusable::Malformed)).transpose()
+    }
+
+    fn opening(&self) -> String {
+        let mut text =
+            Vec::with_capacity(self.0.iter().map(|(key, value)| key.raw().len() + value.bytes.len() + 4).sum());
+        text.push(b'{');
+        for (key, value) in &self.0 {
+            if !matches!(&*key.decoded(), b"destinationStats" | b"committedRecordsCount" | b"committedBytesCount") {
+                text.extend_from_slice(if text.len() > 1 { b",\"" } else { b"\"" });
+                text.extend_from_slice(key.raw());
+                text.extend_from_slice(b"\":");
+                value.write_compact(&mut text);
+            }
+        }
+        String::from_utf8(text).unwrap_or_default()
+    }
 }
 
 fn locate(descriptor: Descriptor, streams: &StreamIndex) -> Result<usize, Unusable> {
@@ -197,5 +205,22 @@ pub fn parse_status(trace: &[u8], streams: &StreamIndex) -> Result<Option<(usize
             Ok(Some((locate(body.stream_descriptor, streams)?, body.status)))
         }
         _ => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_with_repeated_keys_is_read_and_echoed_as_it_came() {
+        let streams =
+            StreamIndex::new(&serde_json::from_str(r#"{"streams":[{"stream":{"name":"u"}}]}"#).unwrap()).unwrap();
+        let members =
+            r#"{"type":"GLOBAL","global_":{"stream_states":[{"stream_descriptor":{"name":"u"}}]},"global_":null"#;
+        let state = State::parse(format!("{members}}}").as_bytes(), &streams).unwrap();
+        let mut echo = String::new();
+        state.write_echo(0, Count::default(), &mut echo);
+        assert!(state.scope == Scope::Global && state.cleared == [0] && echo.contains(members), "{echo}");
     }
 }

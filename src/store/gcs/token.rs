@@ -1,5 +1,9 @@
 //! OAuth tokens. The library caches and renews them; starting it afresh is the only way to drop one.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
 use google_cloud_auth::credentials::{
     AccessTokenCredentials, Builder, external_account, external_account_authorized_user, impersonated, service_account,
     user_account,
@@ -7,14 +11,17 @@ use google_cloud_auth::credentials::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::refusal::causes;
 use crate::error::{Error, Result};
+
+const FIRST_TOKEN_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Tokens {
     /// `None` for Application Default Credentials.
     file: Option<Value>,
     /// With the number of times that it was started afresh.
     source: Mutex<(u64, AccessTokenCredentials)>,
+    has_worked: AtomicBool,
+    first_failure: OnceLock<Instant>,
 }
 
 pub struct Token {
@@ -24,24 +31,41 @@ pub struct Token {
 
 impl Tokens {
     pub fn new(file: Option<Value>) -> Result<Self> {
-        Ok(Self { source: Mutex::new((0, build(file.clone())?)), file })
+        Ok(Self {
+            source: Mutex::new((0, build(file.clone())?)),
+            file,
+            has_worked: false.into(),
+            first_failure: OnceLock::new(),
+        })
     }
 
     /// The inner error is worth another try.
-    pub async fn get(&self, patience: std::time::Duration) -> Result<Result<Token, String>> {
+    pub async fn get(&self, patience: Duration) -> Result<Result<Token, String>> {
         let (source, credentials) = self.source.lock().clone();
         let failure = match tokio::time::timeout(patience, credentials.access_token()).await {
-            Ok(Ok(token)) => return Ok(Ok(Token { text: token.token, source })),
+            Ok(Ok(token)) => {
+                self.has_worked.store(true, Relaxed);
+                return Ok(Ok(Token { text: token.token, source }));
+            }
             Ok(Err(error)) if !error.is_transient() => {
                 return Err(Error::config(format!(
                     "Google gave no token for the credential: {}. {}",
-                    causes(&error),
+                    root_cause(&error),
                     self.remedy()
                 )));
             }
-            Ok(Err(error)) => causes(&error),
+            Ok(Err(error)) => root_cause(&error),
             Err(_) => "no answer".into(),
         };
+        // A credential that has never worked is more likely missing than briefly down.
+        if !self.has_worked.load(Relaxed)
+            && self.first_failure.get_or_init(Instant::now).elapsed() > FIRST_TOKEN_PATIENCE
+        {
+            return Err(Error::config(format!(
+                "No token could be had for the credential: {failure}. {}",
+                self.remedy()
+            )));
+        }
         self.restart(source)?;
         Ok(Err(format!("no token could be had ({failure}). {}", self.remedy().trim_end_matches('.'))))
     }
@@ -73,7 +97,8 @@ fn build(file: Option<Value>) -> Result<AccessTokenCredentials> {
     let Some(file) = file else {
         return Builder::default().build_access_token_credentials().map_err(|error| {
             Error::config(format!(
-                "Cannot load Application Default Credentials: {error}. Check GOOGLE_APPLICATION_CREDENTIALS."
+                "Cannot load Application Default Credentials: {}. Check GOOGLE_APPLICATION_CREDENTIALS.",
+                root_cause(&error)
             ))
         });
     };
@@ -90,4 +115,10 @@ fn build(file: Option<Value>) -> Result<AccessTokenCredentials> {
     built.map_err(|_| {
         Error::config("The credentials file lacks a field or has a wrong one. Give its whole text, as Google made it.")
     })
+}
+
+/// The library wraps it in several layers that each say the same.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    root.to_string().trim_end_matches('.').chars().take(400).collect()
 }
