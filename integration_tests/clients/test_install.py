@@ -1,7 +1,9 @@
-"""`cargo install` outside the checkout gives a program that runs the sample. The builds share the project's target folder."""
+"""`cargo install` outside the checkout gives a program that runs the sample."""
 
+import shutil
 import subprocess
 import tarfile
+import tempfile
 import tomllib
 
 import pytest
@@ -12,7 +14,14 @@ PACKAGE = tomllib.loads((PROJECT / "Cargo.toml").read_text())["package"]
 
 
 def from_git(folder):
-    return ["--git", PROJECT.as_uri(), PACKAGE["name"]]
+    """A new repository of the tracked files as they are now, since the checkout may be shallow or have edits."""
+    repository = folder / "repository"
+    tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=PROJECT)
+    git = ["git", "--git-dir", repository, "--work-tree", PROJECT, "-c", "user.name=test", "-c", "user.email="]
+    subprocess.run(["git", "init", "--quiet", "--bare", repository], check=True)
+    subprocess.run([*git, "update-index", "--add", "--remove", "-z", "--stdin"], cwd=PROJECT, input=tracked, check=True)
+    subprocess.run([*git, "commit", "--quiet", "--no-verify", "--no-gpg-sign", "--message", "Snapshot"], check=True)
+    return ["--git", repository.as_uri(), PACKAGE["name"]]
 
 
 def from_crate(folder):
@@ -21,15 +30,22 @@ def from_crate(folder):
     name = f"{PACKAGE['name']}-{PACKAGE['version']}"
     with tarfile.open(folder / f"package/{name}.crate") as crate:
         crate.extractall(folder)
-    # The archive's files carry a fixed, old time, which cargo would take to mean that an earlier build is current.
-    for path in (folder / name).rglob("*"):
-        path.touch()
     return ["--path", folder / name]
 
 
+@pytest.fixture
+def target():
+    """The built dependencies, without the project's own build, which cargo would install in place of a new one."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(TARGET / "release", f"{folder}/release")
+        clean = ["cargo", "clean", "--release", "--package", PACKAGE["name"], "--target-dir", folder]
+        subprocess.run(clean, cwd=PROJECT, check=True)
+        yield folder
+
+
 @pytest.mark.parametrize("source", [from_git, from_crate])
-def test_installed_program_runs_the_sample(tmp_path, source):
-    install = ["cargo", "install", "--locked", "--bin", "destination-gcs", "--root", tmp_path, "--target-dir", TARGET]
+def test_installed_program_runs_the_sample(tmp_path, target, source):
+    install = ["cargo", "install", "--locked", "--bin", "destination-gcs", "--root", tmp_path, "--target-dir", target]
     subprocess.run([*install, *source(tmp_path)], cwd=tmp_path, check=True)
 
     files = ["--config", SAMPLE / "config.json", "--catalog", SAMPLE / "catalog.json", "--local-dir", tmp_path / "out"]
