@@ -75,3 +75,19 @@ fn a_wrong_bucket_or_key_is_named_by_check_and_write_alike() {
         assert!(!check.printed("not-the-secret") && !write.printed("not-the-secret"));
     }
 }
+
+/// One test for all three, since each waits out the real limit of about 30 seconds.
+#[test]
+fn check_gives_up_on_a_silent_bucket_where_write_sends_the_request_again() {
+    concurrently([None, Some(Fault::Stall), Some(Fault::UNAVAILABLE)], |lasting_fault| {
+        let (out, users) = (destination(jsonl()), stream("users"));
+        if let Some(fault) = lasting_fault {
+            out.gcs.script(move |_| Some(fault));
+            assert_mentions(&out.check().not_connected(), &["GCS"]);
+        } else {
+            out.gcs.fail(Op::Put, 1, Fault::Stall);
+            out.sync(&users, users.rows(0..1));
+            assert_eq!((out.ids(), out.gcs.calls_of(Op::Put).len()), (vec![0], 2));
+        }
+    });
+}

@@ -136,12 +136,25 @@ fn an_early_end_names_every_unfinished_stream_and_the_missing_message() {
 }
 
 #[test]
-fn a_killed_run_leaves_no_file_behind() {
+#[ignore = "waits out the 45 seconds that a failed run spends on saving its progress"]
+fn a_stopped_run_gives_up_on_a_silent_bucket_and_aborts_its_upload() {
     let (out, users) = (destination(jsonl()), stream("users"));
-    let command = out.write_command(&[&users]);
-    let file_count = || std::fs::read_dir(out.path("")).unwrap().count();
-    let before = file_count();
-    let mut run = start_uploading(&out, &users, command);
-    run.signal(Signal::KILL);
-    assert_eq!((run.wait().code, file_count()), (None, before));
+    out.gcs.always_fail(Op::Complete, Fault::Stall);
+    let mut run = start_uploading(&out, &users, out.write_command(&[&users]));
+    run.send_and_wait(input![users.state(1)]);
+    assert_eq!((Ending::Sigterm.inflict_on(run).cursors(), out.gcs.open_uploads()), (vec![], vec![]));
+}
+
+#[test]
+#[ignore = "waits out five minutes of retries"]
+fn retries_that_run_out_are_a_transient_error() {
+    let (out, users) = (destination(jsonl()), stream("users"));
+    out.gcs.always_fail(Op::Put, Fault::UNAVAILABLE);
+    let mut run = out.start(&[&users]);
+    run.send(input![users.rows(0..1), users.state(1), users.complete()]);
+    std::thread::sleep(std::time::Duration::from_secs(240));
+    assert!(!run.has_ended(), "it gave up early");
+    let outcome = run.wait();
+    assert_mentions(&outcome.failed(TRANSIENT_ERROR), &["GCS", "503"]);
+    assert!(outcome.states().is_empty());
 }

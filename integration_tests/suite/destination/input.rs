@@ -98,8 +98,11 @@ fn pyairbytes_global_state_is_echoed_under_its_own_key() {
     let global = global_state(1)["state"]["global"].take();
     let state = json!({"type": "GLOBAL", "stream": null, "global_": global, "data": null, "sourceStats": null});
     let users = stream("users").with_constant_ids();
-    let message = json!({"type": "STATE", "record": null, "state": state});
-    let echoed = destination(jsonl()).sync(&users, vec![users.rows(0..2), vec![message]]).states().remove(0);
+    // PyAirbyte can write this key twice.
+    let state = state.to_string().replacen('{', r#"{"global_":null,"#, 1);
+    let message = format!(r#"{{"type":"STATE","record":null,"state":{state}}}"#);
+    let outcome = destination(jsonl()).write(&[&users], input![users.rows(0..2), message, users.complete()]);
+    let echoed = outcome.succeeded().states().remove(0);
     assert_eq!((&echoed["global_"], &echoed["destinationStats"]["recordCount"]), (&global, &json!(2.0)));
 }
 

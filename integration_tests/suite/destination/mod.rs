@@ -11,6 +11,7 @@ mod file_transfer;
 mod input;
 mod keys;
 mod local_dir;
+mod memory;
 mod overwrite;
 mod partitions;
 mod rows;

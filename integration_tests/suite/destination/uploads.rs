@@ -101,47 +101,10 @@ fn a_damaged_small_object_is_sent_again_whether_or_not_replies_carry_checksums()
 }
 
 #[test]
-fn a_damaged_object_that_cannot_be_repaired_is_deleted() {
-    let (out, users, orders) = (destination(jsonl()), stream("users"), stream("orders"));
-    let mut run = out.start(&[&users, &orders]);
-    // A first object shows that replies carry checksums, after which a client may rely on them alone.
-    run.send(input![users.rows(0..1), users.state(1), users.complete()]);
-    run.wait_for_states(1);
-    out.gcs.fail(Op::Put, 1, Fault::CorruptBody);
-    out.gcs.always_fail(Op::Put, Fault::DENIED);
-    run.send(input![orders.rows(0..9), orders.state(2), orders.complete()]);
-    let outcome = run.finish();
-    assert_eq!((outcome.code, outcome.cursors(), out.gcs.keys().len()), (Some(1), vec![1], 1));
-}
-
-#[test]
-fn parts_go_up_side_by_side_and_a_stalled_bucket_stops_the_reading() {
+fn an_object_whose_stored_checksum_is_wrong_does_not_stay() {
     let (out, users) = (destination(jsonl()), stream("users"));
-    out.gcs.always_fail(Op::Part, Fault::Stall);
-    let run = out.start(&[&users]);
-    let mebibyte = input![users.heavy_rows(0..16)];
-    (0..300).for_each(|_| run.send(mebibyte.clone()));
-    wait_until("two parts are in flight", || out.gcs.calls_of(Op::Part).len() >= 2);
-    let mut unread = usize::MAX;
-    wait_until("the reading stops", || {
-        (0..3).for_each(|_| linger());
-        std::mem::replace(&mut unread, run.unread()) == unread
-    });
-    assert!(unread > 44 * MIB, "it read more than it may hold");
-}
-
-/// One test for all three, since each waits out the real limit of about 30 seconds.
-#[test]
-fn write_sends_a_stalled_request_again_while_check_gives_up() {
-    concurrently([None, Some(Fault::Stall), Some(Fault::UNAVAILABLE)], |lasting_fault| {
-        let (out, users) = (destination(jsonl()), stream("users"));
-        if let Some(fault) = lasting_fault {
-            out.gcs.script(move |_| Some(fault));
-            assert_mentions(&out.check().not_connected(), &["GCS"]);
-        } else {
-            out.gcs.fail(Op::Put, 1, Fault::Stall);
-            out.sync(&users, users.rows(0..1));
-            assert_eq!((out.ids(), out.gcs.calls_of(Op::Put).len()), (vec![0], 2));
-        }
-    });
+    out.gcs.fail(Op::Put, 1, Fault::CorruptStorage);
+    out.gcs.always_fail(Op::Put, Fault::DENIED);
+    let outcome = out.write(&[&users], input![users.rows(0..9), users.state(1), users.complete()]);
+    assert_eq!((outcome.code, outcome.cursors(), out.gcs.keys()), (Some(1), vec![], vec![]));
 }

@@ -154,9 +154,7 @@ impl Stream {
 
     /// Rows of 64 KiB that compress poorly: sixteen make a MiB.
     pub fn heavy_rows(&self, ids: Range<u64>) -> Vec<String> {
-        static NOISE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| super::noise(0, 4 << 20));
-        let note = |id: u64| &NOISE[(id as usize % 64) << 16..][..1 << 16];
-        ids.map(|id| self.raw_record(&format!(r#"{{"id":{id},"note":"{}"}}"#, note(id)))).collect()
+        ids.map(|id| self.raw_record(&format!(r#"{{"id":{id},"note":"{}"}}"#, heavy_note(id)))).collect()
     }
 
     pub fn state(&self, cursor: u64) -> Value {
@@ -172,6 +170,11 @@ impl Stream {
     pub fn complete(&self) -> Value {
         self.status("COMPLETE")
     }
+}
+
+pub fn heavy_note(id: u64) -> &'static str {
+    static NOISE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| super::noise(0, 4 << 20));
+    &NOISE[(id as usize % 64) << 16..][..1 << 16]
 }
 
 pub fn global_state(cursor: u64) -> Value {

@@ -120,6 +120,11 @@ impl Process {
         assert!(self.states().len() >= count, "it ended early: {:?}", self.stdout.lock());
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

@@ -157,7 +157,6 @@ impl Attempt {
     }
 
     fn line(&self, index: usize, streams: &[Stream]) -> Vec<u8> {
-        static NOISE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| crate::support::noise(0, 1 << 16));
         match self.events[index] {
             Event::Record { table, id } => {
                 let data =
@@ -165,8 +164,8 @@ impl Attempt {
                 let (_, partition) = self.partition(index, (self.scenario.scope == Scope::Stream).then_some(table));
                 let record = streams[table].record(data).with("record.partition_id", partition).to_string();
                 let (before, after) = record.split_once("<note>").unwrap();
-                let note = if self.scenario.weight == Weight::Light { "" } else { &NOISE[..] };
-                input![format!("{before}{id}{note}{after}")]
+                let note = if self.scenario.weight == Weight::Light { "" } else { heavy_note(id) };
+                input![format!("{before}{note}{after}")]
             }
             Event::State(scope) => {
                 let state = match (scope, self.scenario.scope) {

@@ -32,7 +32,7 @@ pub struct Object {
     pub generation: u64,
     /// Zero for an object that came in one request.
     pub parts: usize,
-    /// Whether it holds bytes that `Fault::CorruptBody` changed.
+    /// Whether it holds bytes that a fault changed.
     pub damaged: bool,
     pub modified: dto::Timestamp,
 }

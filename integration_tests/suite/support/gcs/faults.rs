@@ -17,6 +17,8 @@ pub enum Fault {
     LostReply,
     /// One bit of the request's body flips on the way.
     CorruptBody,
+    /// One bit flips after the request's digest was checked.
+    CorruptStorage,
     /// Nothing happens until the bucket is healed.
     Stall,
     /// The request takes effect late.

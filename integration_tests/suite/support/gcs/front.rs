@@ -112,6 +112,9 @@ impl Handler for Front {
         if let Some(refusal) = refusal.or_else(|| refuse_digest(&request)) {
             return Ok(refusal);
         }
+        if fault == Some(Fault::CorruptStorage) {
+            corrupt(&mut request);
+        }
         let response = self.serve(&call, request).await;
         if fault == Some(Fault::LostReply) { Err(HangUp) } else { Ok(response) }
     }
