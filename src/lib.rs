@@ -9,6 +9,7 @@ pub mod error;
 pub mod format;
 pub mod json;
 pub mod memory;
+pub mod mover;
 pub mod process;
 pub mod protocol;
 pub mod schema;

@@ -1,0 +1,94 @@
+//! Whether an object holds a file's content: by checksum where that can tell, and otherwise byte by byte.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use sirocco::{Format, inflate};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+
+use super::compress::Compressor;
+use crate::error::{Error, Result};
+use crate::memory::{KIB, MIB};
+use crate::store::{Fingerprint, Fingerprinter, ObjectInfo, Pace, Payload, Store, Stretch, download};
+
+const PACE: Pace = Pace { piece: 2 * MIB, ahead: 2 };
+
+pub async fn holds(
+    store: &Arc<dyn Store>,
+    key: &str,
+    object: &ObjectInfo,
+    content: Stretch,
+    gzip: bool,
+) -> Result<bool> {
+    let stored = object.crc32c.map(|crc32c| Fingerprint { size: object.size, crc32c });
+    match (gzip, stored) {
+        (false, _) if object.size != content.size() => return Ok(false),
+        (false, Some(stored)) => return Ok(Payload::of_file(content, false).await?.fingerprint == stored),
+        // Compressing again costs nothing on the bill, unlike a download. Another program's gzip will differ.
+        (true, Some(stored)) if compressed_fingerprint(content.clone()).await? == stored => return Ok(true),
+        _ => {}
+    }
+    let pieces = download(store, key, object.etag.as_deref(), 0..object.size, PACE);
+    let (mut object, mut expect) =
+        (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), Expect(content));
+    let compared = spawn_blocking(move || {
+        if gzip { unpack(&mut object, &mut expect) } else { io::copy(&mut object, &mut expect).map(drop) }
+            .map(|()| expect.0.size() == 0)
+    });
+    // An error that is not ours comes from bytes that differ or are no gzip.
+    compared.await?.or_else(|error| error.downcast::<Error>().map_or(Ok(false), Err))
+}
+
+/// Every member, as `gunzip` does.
+fn unpack(packed: &mut impl BufRead, sink: &mut impl Write) -> io::Result<()> {
+    loop {
+        io::copy(&mut inflate::Reader::new(Format::Gzip, &mut *packed), sink)?;
+        if packed.fill_buf()?.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+async fn compressed_fingerprint(content: Stretch) -> Result<Fingerprint> {
+    let (mut compressor, mut fingerprinter) = (Compressor::new(content), Fingerprinter::default());
+    while let Some(piece) = compressor.next().await? {
+        fingerprinter.update(&piece);
+    }
+    Ok(fingerprinter.finish())
+}
+
+/// For a thread that may block.
+struct Download {
+    pieces: BoxStream<'static, Result<Bytes>>,
+    piece: Bytes,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.piece.is_empty() {
+            self.piece =
+                Handle::current().block_on(self.pieces.try_next()).map_err(io::Error::other)?.unwrap_or_default();
+        }
+        (&mut self.piece).reader().read(buffer)
+    }
+}
+
+/// A sink that takes only the bytes of this stretch.
+struct Expect(Stretch);
+
+impl Write for Expect {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.split_to(bytes.len() as u64).read().map_err(io::Error::other)? == bytes {
+            true => Ok(bytes.len()),
+            false => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

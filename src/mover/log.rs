@@ -1,0 +1,75 @@
+//! The log file, and what a person sees of it.
+
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::Once;
+
+use chrono::{SecondsFormat, Utc};
+
+use crate::error::{Error, Result};
+use crate::protocol::output;
+
+pub struct Log {
+    pub file: File,
+    broken: Once,
+}
+
+impl Log {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::options().append(true).create(true).open(path).map_err(|error| {
+            Error::config(format!(
+                "Cannot append to `logFile` {}: {error}. Check that its folder exists and is writable.",
+                path.display()
+            ))
+        })?;
+        Ok(Self { file, broken: Once::new() })
+    }
+
+    pub fn info(&self, message: &str) {
+        self.record("INFO", message);
+    }
+
+    /// Also tells a person at a terminal.
+    pub fn announce(&self, message: &str) {
+        self.info(message);
+        output::tell(&printable(message));
+    }
+
+    pub fn warn(&self, message: &str) {
+        self.record("WARN", message);
+        complain("warning", message);
+    }
+
+    pub fn error(&self, message: &str) {
+        self.record("ERROR", message);
+        complain("error", message);
+    }
+
+    /// A full disk is no reason to stop, since moving files is what frees it.
+    pub fn record(&self, level: &str, message: &str) {
+        let line =
+            format!("{} {level} {}\n", Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true), printable(message));
+        if let Err(error) = (&self.file).write_all(line.as_bytes()) {
+            self.broken.call_once(|| complain("warning", &format!("Lines are missing from `logFile`: {error}.")));
+        }
+    }
+}
+
+pub fn report_error(error: &Error) {
+    complain("error", &error.message);
+}
+
+fn complain(label: &str, message: &str) {
+    let line = format!("{label}: {}", printable(message));
+    if std::io::stderr().is_terminal() {
+        output::tell(&line);
+    } else {
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
+}
+
+/// A file's name must not start a line or steer a terminal. The store calls the endpoint by its Airbyte name.
+fn printable(message: &str) -> String {
+    message.replace(char::is_control, "\u{fffd}").replace("`gcs_endpoint`", "`gcsEndpoint`")
+}

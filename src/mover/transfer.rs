@@ -1,0 +1,133 @@
+//! One file's way: look for its object, store or compare it, and only then remove the file.
+
+use std::sync::Arc;
+
+use indicatif::DecimalBytes;
+use tokio::task::spawn_blocking;
+
+use super::config::Config;
+use super::file::{LocalFile, Removal};
+use super::folder::Found;
+use super::log::Log;
+use super::progress::Progress;
+use super::send::Sender;
+use super::writers::Writers;
+use super::{MARKER, compare};
+use crate::error::{Error, Failure, Result};
+use crate::store::gcs::{GcsStore, Patience};
+use crate::store::{Guard, ObjectInfo, Store, unreadable};
+
+/// What all files of a run share.
+pub struct Mover {
+    pub config: Config,
+    pub gcs: Arc<GcsStore>,
+    pub sender: Sender,
+    pub writers: Arc<Writers>,
+    pub log: Arc<Log>,
+    pub progress: Progress,
+}
+
+pub enum Outcome {
+    Stored {
+        was_sent: bool,
+        is_kept: bool,
+    },
+    /// It changed or went. A later look finds what has become of it.
+    Changed,
+}
+
+impl Mover {
+    pub fn new(config: Config) -> Result<Self> {
+        let log = Arc::new(Log::open(&config.log_file)?);
+        let gcs = GcsStore::new(config.bucket.clone(), config.credential.clone(), Patience::UNATTENDED)
+            .inspect_err(|error| log.record("ERROR", &error.message))?;
+        let gcs = Arc::new(gcs.with_request_limit(config.max_threads));
+        let sender = Sender::new(gcs.clone(), config.max_threads, log.clone());
+        let writers = Arc::new(Writers::in_folder(&config.folder));
+        Ok(Self { config, gcs, sender, writers, log, progress: Progress::start() })
+    }
+
+    /// Fails if the bucket or the credential is wrong. Returns whether the marker is in the bucket.
+    pub async fn probe(&self, store: &dyn Store) -> Result<bool> {
+        // The reply to a HEAD has no body, and so could not tell a missing bucket from a missing object.
+        Ok(store.read(&format!("{}{MARKER}", self.config.prefix), None, 0..1).await?.is_some())
+    }
+
+    /// `may_exist` is false only if a listing has shown that the key is free.
+    pub async fn transfer(&self, found: &Found, key: &str, may_exist: bool) -> Result<Outcome> {
+        let (path, stamp, writers) = (self.config.folder.join(&found.name), found.stamp, self.writers.clone());
+        let open = move || LocalFile::open(path, stamp, &writers).map(|file| file.filter(LocalFile::is_as_found));
+        let Some(file) = spawn_blocking(open).await?.map_err(unreadable)?.map(Arc::new) else {
+            return Ok(Outcome::Changed);
+        };
+        let was_sent = match self.store(&file, key, may_exist, self.config.compresses(&found.name)).await {
+            Err(_) if !file.is_as_found() => return Ok(Outcome::Changed),
+            stored => stored?,
+        };
+        let (name, size, object) = (found.name.display(), DecimalBytes(stamp.size), self.gcs.locate(key));
+        self.log.info(&match was_sent {
+            true => format!("Stored {name} ({size}) as {object}."),
+            false => format!("Found {name} ({size}) already stored as {object}."),
+        });
+        if !self.config.remove {
+            return Ok(if file.is_as_found() { Outcome::Stored { was_sent, is_kept: true } } else { Outcome::Changed });
+        }
+        let removing = file.clone();
+        match spawn_blocking(move || removing.remove()).await? {
+            Ok(Removal::Removed) => Ok(Outcome::Stored { was_sent, is_kept: false }),
+            Ok(Removal::Kept) => Ok(Outcome::Changed),
+            Ok(Removal::Raced) => {
+                self.log.warn(&format!(
+                    "{name} was opened for writing just as it was removed. It is put back once closed."
+                ));
+                Err(Error::system(match spawn_blocking(move || file.rescue()).await? {
+                    Ok(path) => format!(
+                        "It was written to after it was stored, and is now at {}. Delete {object}, and run again.",
+                        path.display()
+                    ),
+                    Err(error) => format!(
+                        "It was written to after it was stored, and cannot be put back: {error}. Extract it again."
+                    ),
+                }))
+            }
+            Err(error) => {
+                self.log.warn(&format!(
+                    "{name} is stored, but cannot be removed: {error}. Check the folder's permissions."
+                ));
+                Ok(Outcome::Stored { was_sent, is_kept: true })
+            }
+        }
+    }
+
+    /// Returns whether it had to be sent.
+    async fn store(&self, file: &Arc<LocalFile>, key: &str, may_exist: bool, gzip: bool) -> Result<bool> {
+        let store = &self.sender.uploader.store;
+        let holds = async |object: ObjectInfo| compare::holds(store, key, &object, file.content(), gzip).await;
+        if may_exist && let Some(object) = store.head(key).await? {
+            return match holds(object).await? {
+                true => Ok(false),
+                false => Err(Error::system(format!(
+                    "{} exists with other content. Both are kept: delete the object or rename the file, and run again.",
+                    store.locate(key)
+                ))),
+            };
+        }
+        let watched = file.clone();
+        let guard: Guard = Arc::new(move || match watched.is_as_found() {
+            true => Ok(()),
+            false => Err(Error::system("It was opened for writing while it was sent. Run again.")),
+        });
+        let sent = match gzip {
+            true => self.sender.send_gzip(key, file.content(), guard).await,
+            false => self.sender.send_plain(key, file.content(), guard).await,
+        };
+        // An account that may not overwrite is refused when an attempt whose reply was lost had landed.
+        if let Err(Error { failure: Failure::Config, .. }) = sent
+            && let Ok(Some(object)) = store.head(key).await
+            && holds(object).await?
+        {
+            return Ok(true);
+        }
+        sent.map(|()| true)
+    }
+}
