@@ -17,7 +17,7 @@ const PAYLOAD: u64 = 0x7f7f_7f7f_7f7f_7f7f;
 /// Spreads and packs with shifts: a loop would branch on the length, which cannot be predicted.
 #[inline(always)]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
-    let zigzag = (value << 1 ^ value >> 63) as u64;
+    let zigzag = zigzag(value);
     if zigzag >> 56 != 0 {
         return write_varint(zigzag, out);
     }
@@ -30,6 +30,18 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
+/// For a value that is the same in every row, where a loop's branches cost nothing.
+#[inline(always)]
+pub fn write_steady_long(value: i64, out: &mut Vec<u8>) {
+    write_varint(zigzag(value), out);
+}
+
+#[inline(always)]
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+#[inline]
 pub fn write_varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);

@@ -145,10 +145,11 @@ impl Layout {
     pub fn batch_sizes(&self, most: usize) -> BatchSizes {
         let (chunk, batch, run) = match &self.container {
             // Each chunk makes a page for every column, and small pages compress badly.
-            Container::Parquet(groups) => {
-                let chunk = (groups.column_count() * 32 * KIB).clamp(MIB, 4 * MIB);
-                (chunk, groups.input_size(), chunk.min(groups.input_size()))
-            }
+            Container::Parquet(groups) => (
+                (groups.column_count() * 10 * KIB).clamp(256 * KIB, 4 * MIB),
+                groups.input_size(),
+                groups.input_size().min(2 * MIB),
+            ),
             _ => (256 * KIB, 256 * KIB, 2 * MIB),
         };
         BatchSizes { chunk, batch: batch.min(most), run: run.min(most) }

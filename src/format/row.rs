@@ -1,6 +1,6 @@
 //! Turns one record into one row. Rows of JSONL, CSV and Avro are final; Parquet's are Avro rows, to be split by column.
 
-use super::avro::{write_bytes, write_long};
+use super::avro::{write_bytes, write_long, write_steady_long};
 use super::plan::Plan;
 use super::walk::Walker;
 use super::{Layout, csv, jsonl};
@@ -76,7 +76,7 @@ impl RowFormat {
 
 impl<'a> RowWriter<'a> {
     /// Checks and consumes the object whose brace `peek` returned.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, layout: &Layout, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         self.walker.clear();
         match (&layout.rows, layout.rows.plan()) {
@@ -97,7 +97,7 @@ impl<'a> RowWriter<'a> {
     }
 
     /// Appends the row of the record that was read. `data` is the text that `read` consumed.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, layout: &Layout, data: Span, metadata: &Metadata, out: &mut Vec<u8>) {
         match &layout.rows {
             RowFormat::Jsonl(lines) => lines.write(data, &self.members, metadata, &mut self.time, out),
@@ -108,12 +108,12 @@ impl<'a> RowWriter<'a> {
                 out.push(36 << 1);
                 metadata.raw_id.write(out);
                 write_long(metadata.extracted_at, out);
-                write_long(ids.sync, out);
+                write_steady_long(ids.sync, out);
                 if !metadata.changes.is_empty() || !self.walker.nulled.is_empty() {
                     self.write_changes(plan.as_ref(), *keeps_originals, metadata.changes, out);
                 }
                 out.push(0);
-                write_long(ids.generation, out);
+                write_steady_long(ids.generation, out);
                 if plan.is_none() {
                     self.walker.json_text(data);
                 }

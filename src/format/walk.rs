@@ -15,6 +15,8 @@ pub struct Walker<'a> {
     pub out: Vec<u8>,
     pub nulled: Vec<Nulled<'a>>,
     pub undeclared: Vec<(u32, Text<'a>)>,
+    /// Until keys come out of order, nothing is noted in `written`; the object that shows it is walked again.
+    met_disorder: bool,
     /// The members that were written so far, of every object that is being walked.
     written: Vec<Written>,
     /// The place in each array that is being walked.
@@ -53,11 +55,13 @@ impl<'a> Walker<'a> {
 
     pub fn object(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         let (first, out_start, nulled_start) = (self.written.len(), self.out.len(), self.nulled.len());
+        let (opening, undeclared_start, notes_places) = (cursor.clone(), self.undeclared.len(), self.met_disorder);
         let (mut next, mut in_order) = (0, true);
         let mut more = cursor.enter(b'}')?;
+        let mut key_was_next = false;
         while more {
             let mut member = next;
-            if !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
+            if !key_was_next && !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
                 let key = cursor.key()?;
                 let Some(&found) = object.by_name.get(key.decoded_in(&mut self.buffer)) else {
                     self.undeclared.push((object.field, key));
@@ -69,18 +73,27 @@ impl<'a> Walker<'a> {
                 in_order &= member >= next;
                 if in_order {
                     object.write_absent(next, member, &mut self.out);
+                } else if !notes_places {
+                    (*cursor, self.met_disorder) = (opening, true);
+                    self.out.truncate(out_start);
+                    self.nulled.truncate(nulled_start);
+                    self.undeclared.truncate(undeclared_start);
+                    return self.object(object, cursor);
                 }
             }
             let start = self.out.len();
             self.value(&object.members[member].1, cursor)?;
-            self.written.push(Written {
-                member: member as u32,
-                nulled_end: self.nulled.len() as u32,
-                start,
-                end: self.out.len(),
-            });
+            if notes_places {
+                self.written.push(Written {
+                    member: member as u32,
+                    nulled_end: self.nulled.len() as u32,
+                    start,
+                    end: self.out.len(),
+                });
+            }
             next = member + 1;
-            more = cursor.more(b'}')?;
+            key_was_next = object.members.get(next).is_some_and(|(key, _)| cursor.eat_comma_and_key(key));
+            more = key_was_next || cursor.more(b'}')?;
         }
         if !in_order {
             next = self.put_in_order(object, first, out_start, nulled_start);
@@ -137,20 +150,28 @@ impl<'a> Walker<'a> {
         let first = cursor.peek();
         let start = cursor.position();
         match (&node.kind, first) {
-            (Kind::Scalar(Scalar::String), b'"') => {
-                self.out.push(PRESENT);
-                self.string(cursor.string()?);
+            // The usual pairs have arms of their own, in which the compiler reduces the coercion to that one case.
+            (Kind::Scalar(Scalar::String), b'"') => self.string(PRESENT, cursor.string()?),
+            (Kind::Scalar(Scalar::Integer), b'-' | b'0'..=b'9') => {
+                self.coerce(node, Scalar::Integer, Token::Number(cursor.number()?), cursor, start);
             }
-            (Kind::Scalar(scalar), _) => {
-                let token = cursor.token()?;
-                if let Err(why) = self.scalar(*scalar, PRESENT, &token, || cursor.span_from(start)) {
-                    self.null_invalid(node, why, cursor.span_from(start));
-                }
+            (Kind::Scalar(Scalar::Number), b'-' | b'0'..=b'9') => {
+                self.coerce(node, Scalar::Number, Token::Number(cursor.number()?), cursor, start);
             }
-            (Kind::Cell(delimiter), _) => {
-                let token = cursor.token()?;
-                csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.out);
+            (Kind::Scalar(Scalar::Date), b'"') => {
+                self.coerce(node, Scalar::Date, Token::String(cursor.string()?), cursor, start)
             }
+            (&Kind::Scalar(Scalar::Timestamp { zoned }), b'"') => {
+                self.coerce(node, Scalar::Timestamp { zoned }, Token::String(cursor.string()?), cursor, start);
+            }
+            (Kind::Scalar(Scalar::Boolean), b't' | b'f') => {
+                self.coerce(node, Scalar::Boolean, Token::Bool(cursor.boolean()?), cursor, start)
+            }
+            (Kind::Scalar(_), b'n') if cursor.eat(b"null") => self.out.push(0),
+            (Kind::Scalar(scalar), _) => self.unusual_scalar(node, *scalar, cursor)?,
+            (Kind::Cell(delimiter), b'"') => self.cell(delimiter, Token::String(cursor.string()?)),
+            (Kind::Cell(delimiter), b'-' | b'0'..=b'9') => self.cell(delimiter, Token::Number(cursor.number()?)),
+            (Kind::Cell(delimiter), _) => self.cell(delimiter, cursor.token()?),
             (Kind::Object(object), b'{') => {
                 self.out.push(PRESENT);
                 self.object(object, cursor)?;
@@ -166,6 +187,25 @@ impl<'a> Walker<'a> {
             },
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn cell(&mut self, delimiter: &[u8], token: Token) {
+        csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.out);
+    }
+
+    #[inline(never)]
+    fn unusual_scalar(&mut self, node: &Node, scalar: Scalar, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        let start = cursor.position();
+        cursor.token().map(|token| self.coerce(node, scalar, token, cursor, start))
+    }
+
+    /// The token is what the cursor has read since `start`.
+    #[inline(always)]
+    fn coerce(&mut self, node: &Node, scalar: Scalar, token: Token, cursor: &Cursor<'a>, start: usize) {
+        if let Err(why) = self.scalar(scalar, PRESENT, &token, || cursor.span_from(start)) {
+            self.null_invalid(node, why, cursor.span_from(start));
+        }
     }
 
     fn array(&mut self, items: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
@@ -240,10 +280,9 @@ impl<'a> Walker<'a> {
                 return Ok(());
             }
             (Scalar::String | Scalar::LooseObject | Scalar::LooseArray, _) => {
-                self.out.push(branch);
                 match token {
-                    Token::String(text) => self.string(*text),
-                    _ => self.write_json(json()),
+                    Token::String(text) => self.string(branch, *text),
+                    _ => self.write_json(branch, json()),
                 }
                 return Ok(());
             }
@@ -268,23 +307,26 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    fn string(&mut self, text: Text) {
+    fn string(&mut self, branch: u8, text: Text) {
         match text.raw().len() {
             len @ ..64 if !text.escaped => {
-                self.out.push((len as u8) << 1);
+                self.out.extend_from_slice(&[branch, (len as u8) << 1]);
                 text.append_raw(&mut self.out);
             }
-            _ => write_bytes(text.decoded_in(&mut self.buffer), &mut self.out),
+            _ => {
+                self.out.push(branch);
+                write_bytes(text.decoded_in(&mut self.buffer), &mut self.out);
+            }
         }
     }
 
     /// Writes a value's JSON text as a nullable string.
     pub fn json_text(&mut self, value: Span) {
-        self.out.push(PRESENT);
-        self.write_json(value);
+        self.write_json(PRESENT, value);
     }
 
-    fn write_json(&mut self, value: Span) {
+    fn write_json(&mut self, branch: u8, value: Span) {
+        self.out.push(branch);
         write_bytes(value.compact_in(&mut self.buffer), &mut self.out);
     }
 
@@ -294,6 +336,7 @@ impl<'a> Walker<'a> {
         }
     }
 
+    #[cold]
     fn null_invalid(&mut self, node: &Node, why: Invalid, value: Span<'a>) {
         self.null(node);
         self.nulled.push(Nulled { field: node.field, indices: self.indices.clone(), why, value });

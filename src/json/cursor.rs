@@ -1,4 +1,4 @@
-use wide::{u8x16, u8x32};
+use wide::u8x16;
 
 use super::{Number, Text, window};
 
@@ -33,10 +33,10 @@ pub enum Token<'a> {
 
 pub type Member<'a> = (Text<'a>, Span<'a>);
 
-/// An object key with its quotes and colon, ready to be compared in one step.
+/// An object key with the comma before it and the colon after it, ready to be compared in one step.
 #[derive(Clone, Debug)]
 pub struct KeyPattern {
-    head: u8x32,
+    head: u8x16,
     head_mask: u32,
     text: Box<[u8]>,
 }
@@ -53,11 +53,11 @@ pub struct Cursor<'a> {
 
 impl KeyPattern {
     pub fn new(key: &str) -> Self {
-        let mut text = Vec::new();
+        let mut text = vec![b','];
         super::quote(key, &mut text);
         text.push(b':');
-        let head_mask = u32::MAX >> 32usize.saturating_sub(text.len());
-        Self { head: u8x32::from_array(window(&text, 0)), head_mask, text: text.into() }
+        let head_mask = 0xffff >> 16usize.saturating_sub(text.len());
+        Self { head: u8x16::from_array(window(&text, 0)), head_mask, text: text.into() }
     }
 }
 
@@ -143,9 +143,11 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn eat_byte(&mut self, byte: u8) -> bool {
-        let found = self.byte(self.at) == byte || self.peek() == byte;
-        self.at += usize::from(found);
-        found
+        if self.byte(self.at) != byte && self.peek() != byte {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     #[inline(always)]
@@ -160,17 +162,31 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    /// Steps over the comma and this key, if they come next with no blanks.
+    #[inline(always)]
+    pub fn eat_comma_and_key(&mut self, key: &KeyPattern) -> bool {
+        self.eat_pattern(key, 0)
+    }
+
+    /// Steps over this key, if it comes next inside an object.
     #[inline(always)]
     pub fn eat_key(&mut self, key: &KeyPattern) -> bool {
         self.peek();
-        let equal = u8x32::from_array(window(self.bytes, self.at)).simd_eq(key.head).to_bitmask();
-        if !equal & key.head_mask != 0 {
+        self.eat_pattern(key, 1)
+    }
+
+    #[inline(always)]
+    fn eat_pattern(&mut self, key: &KeyPattern, skipped: usize) -> bool {
+        let (start, len) = (self.at - skipped, key.text.len());
+        let equal = u8x16::from_array(window(self.bytes, start)).simd_eq(key.head).to_bitmask();
+        let tail_equal = || match key.text.last_chunk::<16>() {
+            Some(tail) if len <= 32 => window(self.bytes, start + len - 16) == *tail,
+            _ => self.bytes.get(start + 16..start + len) == key.text.get(16..),
+        };
+        if (!equal & key.head_mask) >> skipped != 0 || (len > 16 && !tail_equal()) {
             return false;
         }
-        if key.text.len() > 32 {
-            return self.eat(&key.text);
-        }
-        self.at += key.text.len();
+        self.at = start + len;
         true
     }
 
@@ -252,6 +268,17 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
+    pub fn boolean(&mut self) -> Result<bool> {
+        let [word @ .., last] = window::<5>(self.bytes, self.at);
+        let value = word == *b"true";
+        if !(value | (word == *b"fals") & (last == b'e')) {
+            return Err(Fault::Syntax);
+        }
+        self.at += 5 - usize::from(value);
+        Ok(value)
+    }
+
+    #[inline(always)]
     pub fn token(&mut self) -> Result<Token<'a>> {
         match self.peek() {
             b'"' => self.string().map(Token::String),
@@ -262,9 +289,7 @@ impl<'a> Cursor<'a> {
                 Ok(Token::Nested(self.span_from(start)))
             }
             b'n' if self.eat(b"null") => Ok(Token::Null),
-            b't' if self.eat(b"true") => Ok(Token::Bool(true)),
-            b'f' if self.eat(b"false") => Ok(Token::Bool(false)),
-            _ => Err(Fault::Syntax),
+            _ => self.boolean().map(Token::Bool),
         }
     }
 
@@ -315,8 +340,8 @@ impl<'a> Cursor<'a> {
         match self.byte(self.at) {
             b'"' => self.string().map(drop),
             b'-' | b'0'..=b'9' => self.number().map(drop),
-            _ if self.eat(b"null") || self.eat(b"true") || self.eat(b"false") => Ok(()),
-            _ => Err(Fault::Syntax),
+            b'n' if self.eat(b"null") => Ok(()),
+            _ => self.boolean().map(drop),
         }
     }
 }

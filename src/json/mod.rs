@@ -33,9 +33,14 @@ pub fn window<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
         window[..rest.len()].copy_from_slice(rest);
         window
     }
-    match bytes.get(at..at + N).and_then(<[u8]>::first_chunk) {
-        Some(window) => *window,
-        None => padded(bytes, at),
+    // Choosing between references, not values, keeps the usual case a single load.
+    let copy;
+    *match bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(window) => window,
+        None => {
+            copy = padded(bytes, at);
+            &copy
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Coercion of one JSON value to a scalar type. It accepts the spellings that sources send, and never guesses.
 
+use std::borrow::Cow;
+
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 
 use super::{Scalar, temporal};
@@ -42,27 +44,23 @@ pub fn number(token: &Token) -> Result<f64, Invalid> {
 /// Days since 1970.
 #[inline(always)]
 pub fn date(token: &Token) -> Result<i64, Invalid> {
-    from_text(token, |text| Some(temporal::moment(text)?.days()))
+    Ok(temporal::moment(&text_of(token)?).ok_or(Invalid::Unreadable)?.days())
 }
 
 /// Microseconds since midnight.
-#[inline(always)]
 pub fn time(token: &Token, zoned: bool) -> Result<i64, Invalid> {
-    from_text(token, |text| temporal::time(text)?.micros(zoned))
+    temporal::time(&text_of(token)?).and_then(|clock| clock.micros(zoned)).ok_or(Invalid::Unreadable)
 }
 
 /// Microseconds since 1970.
 #[inline(always)]
 pub fn timestamp(token: &Token, zoned: bool) -> Result<i64, Invalid> {
-    from_text(token, |text| temporal::moment(text)?.micros(zoned))
+    temporal::moment(&text_of(token)?).ok_or(Invalid::Unreadable)?.micros(zoned).ok_or(Invalid::Unreadable)
 }
 
 #[inline(always)]
-fn from_text(token: &Token, parse: impl FnOnce(&[u8]) -> Option<i64>) -> Result<i64, Invalid> {
-    match token {
-        Token::String(text) => parse(&text.decoded()).ok_or(Invalid::Unreadable),
-        _ => Err(Invalid::Unreadable),
-    }
+fn text_of<'a>(token: &Token<'a>) -> Result<Cow<'a, [u8]>, Invalid> {
+    if let Token::String(text) = token { Ok(text.decoded()) } else { Err(Invalid::Unreadable) }
 }
 
 /// How well a union's option suits a value; lower is better. `None` if it cannot hold it at all.

@@ -1,17 +1,21 @@
 //! Dates and times in the spellings that upstream accepts, and in all of RFC 3339.
 
+use std::ops::Range;
+use std::sync::LazyLock;
+
 use chrono::{DateTime, NaiveDate, TimeZone};
-use chrono_tz::Tz;
+use chrono_tz::{TZ_VARIANTS, Tz};
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
+const USUAL_YEARS: Range<i32> = 1900..2100;
 const MONTHS: [&[u8]; 12] =
     [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
 
 /// A date, with or without a time of day.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
-    date: NaiveDate,
+    days: i64,
     pub clock: Option<Clock>,
 }
 
@@ -22,18 +26,20 @@ pub struct Clock {
     zone: Zone,
 }
 
+/// Its fields are whole words, since copies of packed bytes stall the processor.
 #[derive(Clone, Copy, Debug)]
+#[repr(u64)]
 enum Zone {
     Unstated,
-    EastSeconds(i32),
-    Region(Tz),
+    EastSeconds(i64),
+    Region(&'static Tz),
 }
 
 impl Moment {
     /// The date as written, whatever the zone.
     #[inline]
     pub fn days(&self) -> i64 {
-        i64::from(self.date.to_epoch_days())
+        self.days
     }
 
     /// Since 1970: in UTC if `zoned`, and otherwise as the wall clock reads.
@@ -42,7 +48,7 @@ impl Moment {
         let Clock { micros, zone } = self.clock.unwrap_or(Clock { micros: 0, zone: Zone::Unstated });
         let wall = self.days() * DAY + micros;
         match zone {
-            Zone::EastSeconds(offset) if zoned => Some(wall - i64::from(offset) * SECOND),
+            Zone::EastSeconds(offset) if zoned => Some(wall - offset * SECOND),
             Zone::Region(region) if zoned => in_region(wall, region),
             _ => Some(wall),
         }
@@ -51,7 +57,7 @@ impl Moment {
 
 /// An hour that the clocks skip or repeat names no single instant.
 #[inline(never)]
-fn in_region(wall_micros: i64, region: Tz) -> Option<i64> {
+fn in_region(wall_micros: i64, region: &Tz) -> Option<i64> {
     let wall = DateTime::from_timestamp_micros(wall_micros)?.naive_utc();
     Some(region.from_local_datetime(&wall).single()?.timestamp_micros())
 }
@@ -64,7 +70,7 @@ impl Clock {
     /// Since midnight: in UTC if `zoned`, and otherwise as the wall clock reads.
     pub fn micros(&self, zoned: bool) -> Option<i64> {
         match self.zone {
-            Zone::EastSeconds(offset) if zoned => Some((self.micros - i64::from(offset) * SECOND).rem_euclid(DAY)),
+            Zone::EastSeconds(offset) if zoned => Some((self.micros - offset * SECOND).rem_euclid(DAY)),
             // Without a date, a region's offset is unknown.
             Zone::Region(_) if zoned => None,
             _ => Some(self.micros % DAY),
@@ -86,11 +92,7 @@ pub fn moment(text: &[u8]) -> Option<Moment> {
         }
         _ => return any_moment(whole),
     };
-    if text.0.is_empty() {
-        Some(Moment { date: NaiveDate::from_ymd_opt(year, month, day)?, clock })
-    } else {
-        any_moment(whole)
-    }
+    if text.0.is_empty() { Some(Moment { days: epoch_days(year, month, day)?, clock }) } else { any_moment(whole) }
 }
 
 #[inline(never)]
@@ -104,8 +106,22 @@ fn any_moment(text: &[u8]) -> Option<Moment> {
         clock = Some(separated.then(|| text.clock())??);
         before_christ |= text.era();
     }
-    let date = NaiveDate::from_ymd_opt(if before_christ { 1 - year } else { year }, month, day)?;
-    (text.0.is_empty() && year != 0).then_some(Moment { date, clock })
+    let days = epoch_days(if before_christ { 1 - year } else { year }, month, day)?;
+    (text.0.is_empty() && year != 0).then_some(Moment { days, clock })
+}
+
+#[inline(always)]
+fn epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
+    // The library's two calls cost as much as the rest of a date, so its answers for the usual years are kept.
+    static MONTH_STARTS: LazyLock<Vec<i32>> = LazyLock::new(|| {
+        let start = |month: i32| NaiveDate::from_ymd_opt(USUAL_YEARS.start + month / 12, month as u32 % 12 + 1, 1);
+        (0..=12 * USUAL_YEARS.len() as i32).filter_map(start).map(|date| date.to_epoch_days()).collect()
+    });
+    if !USUAL_YEARS.contains(&year) || !(1..=12).contains(&month) {
+        return Some(NaiveDate::from_ymd_opt(year, month, day)?.to_epoch_days().into());
+    }
+    let &[start, end] = MONTH_STARTS[(year - USUAL_YEARS.start) as usize * 12 + month as usize - 1..].first_chunk()?;
+    (1..=(end - start) as u32).contains(&day).then(|| i64::from(start) + i64::from(day) - 1)
 }
 
 pub fn time(text: &[u8]) -> Option<Clock> {
@@ -146,7 +162,7 @@ impl Scanner<'_> {
     }
 
     /// A run of `least` to `most` digits, and its length. `most` is at most 9.
-    #[inline]
+    #[inline(always)]
     fn digits(&mut self, least: usize, most: usize) -> Option<(u32, usize)> {
         let count = self.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let (digits, rest) = self.0.split_at(count);
@@ -219,7 +235,10 @@ impl Scanner<'_> {
             self.0 = b"";
             return Some(Zone::EastSeconds(0));
         }
-        self.named_zone()
+        let mut rest = Self(self.0);
+        let zone = rest.named_zone();
+        self.0 = rest.0;
+        zone
     }
 
     #[inline(always)]
@@ -231,15 +250,17 @@ impl Scanner<'_> {
                 seconds += self.two_digits().filter(|count| *count < 60)? * unit;
             }
         }
-        (seconds <= 18 * 3600).then_some(Zone::EastSeconds(if west { -(seconds as i32) } else { seconds as i32 }))
+        (seconds <= 18 * 3600).then_some(Zone::EastSeconds(if west { -i64::from(seconds) } else { seconds.into() }))
     }
 
     /// Abbreviations other than UTC and GMT are refused: IST alone stands for three zones.
+    #[inline(never)]
     fn named_zone(&mut self) -> Option<Zone> {
         let (name, rest) = self.0.split_at(memchr::memchr(b' ', self.0).unwrap_or(self.0.len()));
         if name.contains(&b'/') {
             self.0 = rest;
-            return str::from_utf8(name).ok()?.parse().ok().map(Zone::Region);
+            let region: Tz = str::from_utf8(name).ok()?.parse().ok()?;
+            return TZ_VARIANTS.get(region as usize).filter(|known| **known == region).map(Zone::Region);
         }
         match (self.eat_word(b"UTC") || self.eat_word(b"GMT") || self.eat(b'Z') || self.eat(b'z'), self.0) {
             (true, [b'+' | b'-', ..]) if name.len() > 3 && !name[0].eq_ignore_ascii_case(&b'z') => self.offset(),

@@ -54,21 +54,21 @@ impl<'a> ColumnChunk<'a> {
         let defined = self.column.max_def_level() as u8;
         let (entries, count) = match defined {
             0 => (rows, rows),
-            _ => (values.definition.len(), bytecount::count(&values.definition, defined)),
+            _ => (values.definition().len(), bytecount::count(values.definition(), defined)),
         };
         let mut body = Vec::new();
         write_levels(&values.repetition, self.column.max_rep_level(), &mut body);
-        write_levels(&values.definition, self.column.max_def_level(), &mut body);
+        write_levels(values.definition(), self.column.max_def_level(), &mut body);
         let mut bounds = Bounds::NoValues;
         let encoding = if let Some((indices, width)) = self.index(order, values, count, rows) {
             body.push(width as u8);
             hybrid::encode(&indices, width, &mut body);
             Encoding::RLE_DICTIONARY
         } else {
-            bounds = Bounds::of(physical, &values.plain);
+            bounds = Bounds::of(physical, values.plain());
             match physical {
-                Physical::BOOLEAN => hybrid::pack(&values.plain, 1, &mut body),
-                _ => body.extend_from_slice(&values.plain),
+                Physical::BOOLEAN => hybrid::pack(values.plain(), 1, &mut body),
+                _ => body.extend_from_slice(values.plain()),
             }
             Encoding::PLAIN
         };
@@ -93,7 +93,7 @@ impl<'a> ColumnChunk<'a> {
         };
         // A page of nulls alone has no values to encode either way.
         let mut dictionary = self.dictionary.as_ref().filter(|_| count > 0)?.lock();
-        let indices = dictionary.index(order, &values.plain, width, count, count * self.rows as usize / rows)?;
+        let indices = dictionary.index(order, values.plain(), width, count, count * self.rows as usize / rows)?;
         Some((indices, hybrid::bit_width(dictionary.len() as u32 - 1).max(1)))
     }
 

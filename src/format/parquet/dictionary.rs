@@ -10,8 +10,6 @@ use crate::json::window;
 /// A page's place in its column chunk.
 pub type PageOrder = (usize, usize);
 
-/// Enough values to tell ten thousand distinct ones from a million.
-const SAMPLE: usize = 2048;
 /// Marks a key as the hash of a string that is too long to be its own key.
 const HASHED: u64 = 0xff << 56;
 
@@ -78,7 +76,8 @@ impl Dictionary {
         let mut indices = Vec::with_capacity(count);
         let mut rest = plain;
         if self.last_user.is_none() {
-            let sample = count.min(SAMPLE);
+            let sample = count.min(4 * expected.isqrt());
+            self.table.reserve(sample, |entry| self.hasher.hash_one(entry.key));
             rest = &plain[self.add(plain, width, sample, &mut indices)..];
             // Among n values of d distinct ones there are about n²/2d repeats. It pays if each comes four times.
             let wanted = (2 * sample * sample / expected.max(1)).clamp(1, sample.div_ceil(3));
@@ -95,6 +94,15 @@ impl Dictionary {
 
     /// Returns how many bytes the values took.
     fn add(&mut self, plain: &[u8], width: Option<usize>, most: usize, indices: &mut Vec<u32>) -> usize {
+        // The ids of the sync and its generation never change, and neither do many columns of real tables.
+        if let Some(width) =
+            width.filter(|width| plain.len() > *width && plain[*width..] == plain[..plain.len() - width])
+        {
+            let count = most.min(plain.len() / width);
+            self.add(&plain[..width], Some(width), 1, indices);
+            indices.extend(std::iter::repeat_n(indices[indices.len() - 1], count - 1));
+            return count * width;
+        }
         match width {
             Some(4) => self.add_values(plain, Some(4), most, indices),
             Some(_) => self.add_values(plain, Some(8), most, indices),

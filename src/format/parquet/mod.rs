@@ -95,7 +95,7 @@ impl RowGroups {
     fn encode_chunk(&self, number: usize, chunk: Chunk, columns: &[ColumnChunk]) -> Result<Vec<Page>> {
         let rows = chunk.bytes.into_contiguous()?;
         let mut pages = Vec::with_capacity(columns.len());
-        let mut shredder = Shredder::new(&rows, &self.shapes, columns.len());
+        let mut shredder = Shredder::new(&rows, chunk.rows as usize, &self.shapes, columns.len());
         while let Some(row_count) = shredder.next_page(self.options.page_size) {
             let order = (number, pages.len());
             for (column, values) in columns.iter().zip(shredder.columns()) {

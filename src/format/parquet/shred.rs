@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use wide::u8x32;
+
 use crate::format::avro::{data_columns, read_long};
 use crate::json::{append_prefix, window};
 use crate::memory::MIB;
@@ -42,9 +44,12 @@ enum Kind {
 /// One column of a page. Booleans take a byte each.
 #[derive(Default)]
 pub struct Values {
-    pub plain: Vec<u8>,
-    pub definition: Vec<u8>,
+    plain: Vec<u8>,
+    definition: Vec<u8>,
     pub repetition: Vec<u8>,
+    /// Unused bytes at the start of `plain` and `definition`. Without them, columns of one width fill at the same
+    /// offsets of their memory pages, and keep pushing each other out of the cache.
+    stagger: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -100,15 +105,17 @@ pub struct Shredder<'a> {
     at: usize,
     shapes: &'a [Shape],
     columns: Vec<Values>,
-    /// For each top-level field, the rows of the page that its columns cover. Nulls there are written late, in runs.
+    /// For each nested top-level field, the rows of the page that its columns cover. Its nulls are written late, in runs.
     covered: Vec<usize>,
+    rows_left: usize,
+    changes_covered: usize,
 }
 
 impl<'a> Shredder<'a> {
-    pub fn new(rows: &'a [u8], shapes: &'a [Shape], column_count: usize) -> Self {
+    pub fn new(rows: &'a [u8], rows_left: usize, shapes: &'a [Shape], column_count: usize) -> Self {
         let mut columns = SPARE.take();
         columns.resize_with(column_count, Values::default);
-        Self { rows, at: 0, shapes, columns, covered: vec![0; shapes.len()] }
+        Self { rows, at: 0, shapes, columns, covered: vec![0; shapes.len()], rows_left, changes_covered: 0 }
     }
 
     pub fn columns(&self) -> &[Values] {
@@ -117,76 +124,97 @@ impl<'a> Shredder<'a> {
 
     /// Fills the columns with the next rows, until one of them is about `page_size`. Returns how many rows they hold.
     pub fn next_page(&mut self, page_size: usize) -> Option<usize> {
-        if self.at == self.rows.len() {
+        if self.rows_left == 0 {
             return None;
         }
-        for Values { plain, definition, repetition } in &mut self.columns {
-            [plain, definition, repetition].into_iter().for_each(Vec::clear);
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            column.stagger = index % 21 * 192;
+            column.plain.resize(column.stagger, 0);
+            column.definition.resize(column.stagger, 0);
+            column.repetition.clear();
         }
         self.covered.fill(0);
-        let most_rows = (MAX_PAGE_CELLS / self.columns.len()).clamp(1, MAX_PAGE_ROWS);
+        self.changes_covered = 0;
+        let most_rows = (MAX_PAGE_CELLS / self.columns.len()).clamp(1, MAX_PAGE_ROWS).min(self.rows_left);
+        // A top-level scalar has one level for each row, so it starts as all nulls, and nulls then cost nothing.
+        self.size_scalar_levels(most_rows);
         let step = page_size / 8;
         let mut next_look = self.at + step;
         let mut count = 0;
-        while self.at < self.rows.len() && count < most_rows {
+        while count < most_rows {
             self.row(count);
             count += 1;
             if self.at >= next_look {
                 next_look = self.at + step;
-                if self.columns.iter().any(|column| column.plain.len() + step >= page_size) {
+                if self.columns.iter().any(|column| column.plain().len() + step >= page_size) {
                     break;
                 }
             }
         }
-        (0..self.shapes.len()).for_each(|field| self.catch_up(field, count));
+        self.rows_left -= count;
+        self.size_scalar_levels(count);
+        let shapes = self.shapes;
+        (0..shapes.len()).filter(|field| shapes[*field].is_nested()).for_each(|field| self.catch_up(field, count));
+        self.catch_up_changes(count);
         Some(count)
+    }
+
+    fn size_scalar_levels(&mut self, rows: usize) {
+        for shape in self.shapes.iter().filter(|shape| !shape.is_nested()) {
+            let column = &mut self.columns[shape.columns.start];
+            column.definition.resize(column.stagger + rows, 0);
+        }
     }
 
     #[inline]
     fn row(&mut self, row: usize) {
         self.text(RAW_ID);
         self.long(EXTRACTED_AT);
-        self.long(SYNC_ID);
-        self.changes();
-        self.long(GENERATION_ID);
+        self.steady_long(SYNC_ID);
+        self.changes(row);
+        self.steady_long(GENERATION_ID);
         let shapes = self.shapes;
         let mut field = 0;
         while let Some(shape) = shapes.get(field) {
             let branch = self.rows[self.at];
             if branch == 0 {
-                let nulls = (u64::from_le_bytes(window(self.rows, self.at)).trailing_zeros() as usize / 8)
-                    .min(shapes.len() - field);
+                let zeros = u8x32::from_array(window(self.rows, self.at)).simd_eq(u8x32::splat(0)).to_bitmask();
+                let nulls = (zeros.trailing_ones() as usize).min(shapes.len() - field);
                 self.at += nulls;
                 field += nulls;
                 continue;
             }
             self.at += 1;
-            if self.covered[field] != row {
-                self.catch_up(field, row);
+            if self.leaf(shape) {
+                let column = &mut self.columns[shape.columns.start];
+                column.definition[column.stagger + row] = 1;
+            } else {
+                if self.covered[field] != row {
+                    self.catch_up(field, row);
+                }
+                self.covered[field] = row + 1;
+                self.nested(shape, branch, Levels { definition: 1, repetition: 0, lists: 0 });
             }
-            self.covered[field] = row + 1;
-            self.present(shape, branch, Levels { definition: 1, repetition: 0, lists: 0 });
             field += 1;
         }
     }
 
-    /// Writes the nulls of a top-level field up to `row`.
+    /// Writes the nulls of a nested top-level field up to `row`.
     fn catch_up(&mut self, field: usize, row: usize) {
         let (shape, missing) = (&self.shapes[field], row - self.covered[field]);
         for column in &mut self.columns[shape.columns.clone()] {
-            write_zeros(missing, &mut column.definition);
-            if shape.repeated {
-                write_zeros(missing, &mut column.repetition);
-            }
+            column.mark_nulls(missing, shape.repeated);
         }
     }
 
     #[inline(always)]
-    fn changes(&mut self) {
+    fn changes(&mut self, row: usize) {
         let count = self.length();
         if count == 0 {
-            return CHANGES.for_each(|column| self.columns[column].mark(0, 0, true));
+            return;
         }
+        self.catch_up_changes(row);
+        self.changes_covered += 1;
         for entry in 0..count {
             for column in CHANGES {
                 self.text(column);
@@ -194,6 +222,11 @@ impl<'a> Shredder<'a> {
             }
         }
         self.at += 1;
+    }
+
+    fn catch_up_changes(&mut self, row: usize) {
+        let missing = row - std::mem::replace(&mut self.changes_covered, row);
+        self.columns[CHANGES].iter_mut().for_each(|column| column.mark_nulls(missing, true));
     }
 
     /// `levels` are those of the field's parent.
@@ -217,6 +250,16 @@ impl<'a> Shredder<'a> {
 
     #[inline(always)]
     fn present(&mut self, shape: &Shape, branch: u8, levels: Levels) {
+        if self.leaf(shape) {
+            self.columns[shape.columns.start].mark(levels.definition, levels.repetition, shape.repeated)
+        } else {
+            self.nested(shape, branch, levels)
+        }
+    }
+
+    /// Copies the value, if the field is a scalar.
+    #[inline(always)]
+    fn leaf(&mut self, shape: &Shape) -> bool {
         let column = shape.columns.start;
         match &shape.kind {
             Kind::Text => self.text(column),
@@ -227,9 +270,9 @@ impl<'a> Shredder<'a> {
             }
             Kind::Double => self.fixed::<8>(column),
             Kind::Boolean => self.fixed::<1>(column),
-            _ => return self.nested(shape, branch, levels),
+            _ => return false,
         }
-        self.columns[column].mark(levels.definition, levels.repetition, shape.repeated);
+        true
     }
 
     fn nested(&mut self, shape: &Shape, branch: u8, mut levels: Levels) {
@@ -291,6 +334,16 @@ impl<'a> Shredder<'a> {
         self.columns[column].plain.extend_from_slice(&value.to_le_bytes());
     }
 
+    /// Like `long`, for a value that is the same in every row and mostly small.
+    #[inline(always)]
+    fn steady_long(&mut self, column: usize) {
+        if self.rows[self.at] & 0x81 != 0 {
+            return self.long(column);
+        }
+        let value = self.length() as u64;
+        self.columns[column].plain.extend_from_slice(&value.to_le_bytes());
+    }
+
     #[inline(always)]
     fn fixed<const N: usize>(&mut self, column: usize) {
         self.columns[column].plain.extend_from_slice(&window::<N>(self.rows, self.at));
@@ -298,22 +351,39 @@ impl<'a> Shredder<'a> {
     }
 }
 
-#[inline(always)]
-fn write_zeros(count: usize, out: &mut Vec<u8>) {
-    if count <= 32 { append_prefix(out, &[0; 32], count) } else { out.resize(out.len() + count, 0) }
+impl Shape {
+    fn is_nested(&self) -> bool {
+        matches!(self.kind, Kind::Struct(_) | Kind::List(_) | Kind::Union(_))
+    }
 }
 
 impl Drop for Shredder<'_> {
     fn drop(&mut self) {
         let size =
             |column: &Values| column.plain.capacity() + column.definition.capacity() + column.repetition.capacity();
-        if self.columns.iter().map(size).sum::<usize>() < 6 * MIB {
+        if self.columns.iter().map(size).sum::<usize>() < 16 * MIB {
             SPARE.set(std::mem::take(&mut self.columns));
         }
     }
 }
 
 impl Values {
+    pub fn plain(&self) -> &[u8] {
+        &self.plain[self.stagger..]
+    }
+
+    pub fn definition(&self) -> &[u8] {
+        &self.definition[self.stagger..]
+    }
+
+    #[inline(always)]
+    fn mark_nulls(&mut self, count: usize, repeated: bool) {
+        self.definition.resize(self.definition.len() + count, 0);
+        if repeated {
+            self.repetition.resize(self.repetition.len() + count, 0);
+        }
+    }
+
     #[inline(always)]
     fn mark(&mut self, definition: u8, repetition: u8, repeated: bool) {
         self.definition.push(definition);
