@@ -14,8 +14,12 @@ use super::job::Job;
 use super::ledger::{Claims, Ticket};
 use crate::error::{Error, Result};
 use crate::format::{Framer, Piece};
-use crate::memory::{MIB, Room};
+use crate::memory::{KIB, MIB, Room};
 use crate::store::Upload;
+
+/// A single request needs an MD5, so that a damaged object never shows. A part is checked by its CRC32C before it can,
+/// and from this size on that saves more than two further requests cost.
+const LEAST_IN_PARTS: u64 = 256 * KIB as u64;
 
 pub enum Command {
     Append { piece: oneshot::Receiver<Result<Piece>>, claims: Claims, sealed: Instant },
@@ -198,7 +202,7 @@ impl Context {
         let trailer = framer.finish(&self.job.streams[stream].layout)?;
         let size = body_size + trailer.len() as u64;
         upload.write(trailer).await?;
-        let storing = upload.finish().await?;
+        let storing = if size < LEAST_IN_PARTS { upload } else { upload.in_parts() }.finish().await?;
         self.spawn(stream, async move { storing.await.map(|()| Some(Stored { stream, claims, size })) });
         Ok(())
     }

@@ -1,4 +1,4 @@
-use wide::u8x16;
+use wide::{u8x16, u8x32};
 
 use super::{Number, Text, window};
 
@@ -255,7 +255,7 @@ impl<'a> Cursor<'a> {
                 self.at = at + 1;
                 return Ok(Text::new(&self.bytes[start..], at - start, escaped));
             }
-            at += escape_length(self.bytes, at)?;
+            at = past_escape(self.bytes, at)?;
             escaped = true;
         }
     }
@@ -346,11 +346,34 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// A place in the same string after the escape at `at`.
 #[inline]
-fn escape_length(bytes: &[u8], at: usize) -> Result<usize> {
+fn past_escape(bytes: &[u8], at: usize) -> Result<usize> {
     match window::<6>(bytes, at) {
-        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(2),
-        [b'\\', b'u', hex @ ..] if super::text::code_unit(hex).is_some() => Ok(6),
+        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(at + 2),
+        [b'\\', b'u', hex @ ..] if super::text::code_unit(hex).is_some() => Ok(past_unit_escapes(bytes, at + 6)),
         _ => Err(Fault::Syntax),
+    }
+}
+
+/// Python escapes every character outside ASCII, so where there is one `\u`, many follow. This checks them in bulk.
+#[inline(never)]
+fn past_unit_escapes(bytes: &[u8], mut at: usize) -> usize {
+    // The places in a window from which a whole escape lies inside it.
+    const STEP: usize = 32 - 5;
+    loop {
+        let chunk = u8x32::from_array(window(bytes, at));
+        let equal = |byte| chunk.simd_eq(u8x32::splat(byte)).to_bitmask();
+        let within = |bytes: u8x32, first: u8, last: u8| {
+            let offsets = bytes - u8x32::splat(first);
+            offsets.min(u8x32::splat(last - first)).simd_eq(offsets).to_bitmask()
+        };
+        let hex = within(chunk, b'0', b'9') | within(chunk | u8x32::splat(0x20), b'a', b'f');
+        let whole = (equal(b'u') >> 1) & (hex >> 2) & (hex >> 3) & (hex >> 4) & (hex >> 5);
+        let stop = ((equal(b'\\') & !whole) | equal(b'"') | within(chunk, 0, 0x1f)).trailing_zeros() as usize;
+        if stop < STEP {
+            return at + stop;
+        }
+        at += STEP;
     }
 }

@@ -29,7 +29,9 @@ fn random_value(rng: &mut fastrand::Rng, depth: u32) -> Value {
 fn accepts_exactly_what_serde_json_accepts() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
-        let mut text = random_value(&mut rng, 3).to_string().into_bytes();
+        let text = random_value(&mut rng, 3).to_string();
+        let mut text =
+            if rng.bool() { text.replace(['é', '東', '🙂', '/'], "\\u00E9\\u6f71") } else { text }.into_bytes();
         for _ in 0..rng.u8(..3) {
             let at = rng.usize(..=text.len());
             let noise = *rng.choice(b"{}[]\",:\\ \t0-+.eEun\x00\x1f").unwrap();

@@ -44,7 +44,6 @@ impl<'a> Text<'a> {
         if !self.escaped {
             return self.raw();
         }
-        buffer.clear();
         self.unescape(buffer);
         buffer
     }
@@ -63,46 +62,61 @@ impl<'a> Text<'a> {
         String::from_utf8_lossy(&self.decoded()).into_owned()
     }
 
-    /// A lone surrogate becomes U+FFFD.
+    /// Replaces the content of `out`. A lone surrogate becomes U+FFFD.
     fn unescape(&self, out: &mut Vec<u8>) {
-        let mut at = 0;
+        // No escape is shorter than what it stands for. The rest is slack for copies of fixed size.
+        out.resize(self.len + 32, 0);
+        let room = out.as_mut_slice();
+        let (mut at, mut end) = (0, 0);
         while at < self.len {
-            if self.onwards[at] != b'\\' {
-                let backslashes = u8x32::from_array(window(self.onwards, at)).simd_eq(u8x32::splat(b'\\')).to_bitmask();
-                let plain = (backslashes.trailing_zeros() as usize).min(self.len - at);
-                append_prefix(out, &self.onwards[at..], plain);
-                at += plain;
-                continue;
-            }
-            let Some(unit) = self.unit_at(at) else {
-                out.push(match self.onwards[at + 1] {
+            if let Some(unit) = self.unit_at(at) {
+                at += 6;
+                let mut code = unit;
+                if (0xd800..0xdc00).contains(&unit)
+                    && let Some(low @ 0xdc00..0xe000) = self.unit_at(at)
+                {
+                    code = 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00);
+                    at += 6;
+                }
+                end += char::from_u32(code)
+                    .unwrap_or(char::REPLACEMENT_CHARACTER)
+                    .encode_utf8(&mut room[end..end + 4])
+                    .len();
+                // The blank after a word is taken along without a branch, which could not be predicted.
+                let is_blank = usize::from(self.onwards[at] == b' ');
+                room[end] = b' ';
+                (at, end) = (at + is_blank, end + is_blank);
+            } else if self.onwards[at] == b'\\' {
+                room[end] = match self.onwards[at + 1] {
                     b'b' => 8,
                     b'f' => 12,
                     b'n' => b'\n',
                     b'r' => b'\r',
                     b't' => b'\t',
                     literal => literal,
-                });
-                at += 2;
-                continue;
-            };
-            at += 6;
-            let mut code = unit;
-            if let (0xd800..0xdc00, Some(low @ 0xdc00..0xe000)) = (unit, self.unit_at(at)) {
-                code = 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00);
-                at += 6;
+                };
+                (at, end) = (at + 2, end + 1);
+            } else {
+                loop {
+                    let chunk = window(self.onwards, at);
+                    room[end..end + 32].copy_from_slice(&chunk);
+                    let backslashes = u8x32::from_array(chunk).simd_eq(u8x32::splat(b'\\')).to_bitmask();
+                    if backslashes != 0 || self.len - at <= 32 {
+                        let plain = (backslashes.trailing_zeros() as usize).min(self.len - at);
+                        (at, end) = (at + plain, end + plain);
+                        break;
+                    }
+                    (at, end) = (at + 32, end + 32);
+                }
             }
-            let mut utf8 = [0; 4];
-            let len = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut utf8).len();
-            out.extend_from_slice(&utf8);
-            out.truncate(out.len() - 4 + len);
         }
+        out.truncate(end);
     }
 
     #[inline(always)]
     fn unit_at(&self, at: usize) -> Option<u32> {
-        match window::<6>(self.onwards, at) {
-            [b'\\', b'u', hex @ ..] => code_unit(hex),
+        match self.onwards.get(at..)?.first_chunk()? {
+            &[b'\\', b'u', a, b, c, d] => code_unit([a, b, c, d]),
             _ => None,
         }
     }
