@@ -19,18 +19,21 @@ SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 def run_peer(peer: str, format: str, folder: Path, bucket: Bucket) -> tuple[float, int]:
-    """Converts the messages and sends the result in one unchecked request. Returns seconds and bytes."""
+    """Converts the messages and sends each file in one unchecked request. Returns seconds and bytes."""
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
         output = Path(scratch) / f"out.{format}"
         seconds = float(subprocess.check_output([sys.executable, peers.__file__, peer, format, folder, output]))
-        size, start = output.stat().st_size, time.perf_counter()
+        files = [file for file in Path(scratch).rglob("*") if file.is_file()]
+        start = time.perf_counter()
         connection = http.client.HTTPConnection("127.0.0.1", bucket.server_port)
-        connection.request("PUT", f"/{BUCKET}/peer", headers={"Content-Length": str(size)})
-        with output.open("rb") as file:
-            connection.sock.sendfile(file)
-        if connection.getresponse().status != 200:
-            sys.exit("the peer's upload failed")
-        return seconds + time.perf_counter() - start, size
+        for path in files:
+            connection.request("PUT", f"/{BUCKET}/peer", headers={"Content-Length": str(path.stat().st_size)})
+            with path.open("rb") as file:
+                connection.sock.sendfile(file)
+            with connection.getresponse() as response:
+                if response.read() or response.status != 200:
+                    sys.exit("the peer's upload failed")
+        return seconds + time.perf_counter() - start, sum(file.stat().st_size for file in files)
 
 
 def compare(destination: Destination, format: str, name: str, folder: Path, runs: int) -> float:

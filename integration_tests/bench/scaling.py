@@ -1,20 +1,17 @@
 """Measures how the destination's time and memory follow the size and shape of its work."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import peers
 import workloads
-from compare import SCRATCH
+from compare import run_peer
 from runner import MAIN_FORMATS, Destination, Run
 from server import Bucket
 
@@ -131,7 +128,9 @@ def sockets(destination: Destination) -> None:
         os.sync()
         for format in ("jsonl", "jsonl.gz", PARQUET):
             write = destination.write
-            pairs = [(write(folder, format, source=["cat", whole]), write(folder, format, sockets=files)) for _ in range(5)]
+            pairs = [
+                (write(folder, format, source=["cat", whole]), write(folder, format, sockets=files)) for _ in range(5)
+            ]
             ratio = statistics.median(piped.seconds / socketed.seconds for piped, socketed in pairs)
             report(f"four sockets, {format}", pairs[0][1], f"{ratio:.2f} times as fast as stdin")
 
@@ -140,20 +139,16 @@ def partitions(destination: Destination) -> None:
     folder = workloads.folder("days", 400)
     ours = median(lambda: destination.write(folder, PARQUET, {"gcs_path_format": "day=${FIELD:day:%Y-%m-%d}/"}))
 
-    def duckdb() -> float:
-        with tempfile.TemporaryDirectory(dir=SCRATCH) as name:
-            return float(subprocess.check_output([sys.executable, peers.__file__, "duckdb-partitioned", PARQUET, folder, name]))
-
-    ratio = statistics.median(duckdb() for _ in range(3)) / ours.seconds
-    report("365 days in random order", ours, f"{ratio:.2f} times as fast as DuckDB, which uploads nothing")
+    theirs = statistics.median(run_peer("duckdb-partitioned", PARQUET, folder, destination.bucket)[0] for _ in range(3))
+    report("365 days in random order", ours, f"{theirs / ours.seconds:.2f} times as fast as DuckDB")
 
 
 def many_partitions(destination: Destination) -> None:
     folder = workloads.folder("users", 200)
-    with (folder / "messages.jsonl").open() as lines:
-        count = next(number for number, line in enumerate(lines) if json.loads(line).get("record", {}).get("data", {}).get("id") == 100_000)
-    source = ["sh", "-c", f'head -n {count} "$0"; tail -n 1 "$0"', str(folder / "messages.jsonl")]
-    report("100,000 partitions", destination.write(folder, PARQUET, {"gcs_path_format": "id=${FIELD:id}/"}, source=source))
+    source = ["sh", "-c", 'grep -m 100000 RECORD "$0"; tail -n 1 "$0"', str(folder / "messages.jsonl")]
+    report(
+        "100,000 partitions", destination.write(folder, PARQUET, {"gcs_path_format": "id=${FIELD:id}/"}, source=source)
+    )
 
 
 def main() -> None:

@@ -10,10 +10,10 @@ use super::job::Job;
 use super::rewrite::rewrite;
 use crate::error::Failure;
 use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
-use crate::json::{Cursor, Fault, MAX_DEPTH, Member, Span, Text};
+use crate::json::{Cursor, Fault, MAX_DEPTH, Member, Span, Text, last_value};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
-use crate::protocol::state::{self, Count, State, Status, Unusable};
+use crate::protocol::state::{self, Count, State, Status, Trace, Unusable};
 
 /// Keys can be data, such as ids, and then there is no end to them.
 const MAX_UNDECLARED_KEYS: usize = 4096;
@@ -40,6 +40,7 @@ pub enum Event {
     File(Box<StagedFile>),
     State(Box<State>),
     Status(usize, Status),
+    SourceError,
 }
 
 /// Consecutive records that go to the same object and wait for the same state.
@@ -177,9 +178,11 @@ impl<'a> BlockParser<'a> {
             let state = State::parse(message.state.unwrap_or_default(), &self.job.index);
             Event::State(state.map_err(|error| unusable("STATE", error))?.into())
         } else if let Some(trace) = message.trace.filter(|_| is(b"TRACE")) {
-            let status = state::parse_status(trace, &self.job.index).map_err(|error| unusable("TRACE", error))?;
-            let Some((stream, status)) = status else { return Ok(()) };
-            Event::Status(stream, status)
+            match state::parse_trace(trace, &self.job.index).map_err(|error| unusable("TRACE", error))? {
+                Trace::Status(stream, status) => Event::Status(stream, status),
+                Trace::Error => Event::SourceError,
+                Trace::Other => return Ok(()),
+            }
         } else {
             let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
             self.block.findings.unknown_messages += u64::from(!IGNORED_TYPES.into_iter().any(is));
@@ -203,7 +206,7 @@ impl<'a> BlockParser<'a> {
         self.partition.clear();
         let reference = message.file_reference.filter(|_| stream.takes_files);
         let (mut rewritten, mut file) = (None, None);
-        if stream.is_partitioned || stream.cache_names.is_some() || reference.is_some() {
+        if stream.cache_names.is_some() || reference.is_some() {
             Cursor::new(data.bytes).members(&mut self.members).map_err(unreadable)?;
             rewritten = rewrite(&self.members, stream.cache_names.as_ref(), None);
             let mut restored = Vec::new();
@@ -211,7 +214,7 @@ impl<'a> BlockParser<'a> {
                 Some(text) => Cursor::new(text).members(&mut restored).map(|()| &restored).map_err(unreadable)?,
                 None => &self.members,
             };
-            stream.keys.write_partition(members, &mut self.partition);
+            stream.keys.write_partition(|name| last_value(members.iter(), name), &mut self.partition);
             if let Some(reference) = reference {
                 let staged = StagedFile::resolve(reference, &stream.keys, &self.partition)?;
                 rewritten = rewrite(members, None, Some(&staged.key));
@@ -222,9 +225,17 @@ impl<'a> BlockParser<'a> {
         let start = self.rows.len();
         let mut row = Row { job: self.job, index, metadata, findings: &mut self.block.findings, out: &mut self.rows };
         match &rewritten {
-            None if self.data.read_as == Some(index) => row.write(&mut self.data.writer, data)?,
-            None => row.read_and_write(&mut self.data.writer, data.bytes)?,
-            Some(text) => row.read_and_write(&mut RowWriter::default(), text)?,
+            None => {
+                let writer = &mut self.data.writer;
+                if self.data.read_as != Some(index) {
+                    writer.read(&stream.layout, &mut Cursor::new(data.bytes)).map_err(unreadable)?;
+                }
+                if stream.is_partitioned && self.partition.is_empty() {
+                    stream.keys.write_partition(|name| writer.value_of(&stream.layout, name), &mut self.partition);
+                }
+                row.write(writer, data)?;
+            }
+            Some(text) => row.read_and_write(text)?,
         }
         if let Some(file) = file {
             self.block.events.push((self.block.lines, Event::File(file.into())));
@@ -275,10 +286,10 @@ struct Row<'b> {
 }
 
 impl Row<'_> {
-    fn read_and_write<'a>(&mut self, writer: &mut RowWriter<'a>, text: &'a [u8]) -> Result<(), Refusal> {
-        let mut cursor = Cursor::new(text);
+    fn read_and_write(&mut self, text: &[u8]) -> Result<(), Refusal> {
+        let (mut writer, mut cursor) = (RowWriter::default(), Cursor::new(text));
         writer.read(&self.job.streams[self.index].layout, &mut cursor).map_err(unreadable)?;
-        self.write(writer, cursor.span_from(0))
+        self.write(&mut writer, cursor.span_from(0))
     }
 
     #[inline(always)]
@@ -297,7 +308,7 @@ impl Row<'_> {
             *self.findings.invalid.entry((self.index, field)).or_default() += 1;
         }
         for (field, key) in writer.undeclared_keys() {
-            self.findings.note_undeclared((self.index, *field), &key.decoded());
+            self.findings.note_undeclared((self.index, field), &key.decoded());
         }
         writer.write(&stream.layout, data, &self.metadata, self.out);
         Ok(())

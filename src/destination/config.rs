@@ -85,6 +85,10 @@ impl Config {
         })
     }
 
+    pub fn is_local(&self) -> bool {
+        matches!(self.place, Place::Folder(_))
+    }
+
     pub fn open_store(&self, patience: Patience) -> Result<Arc<dyn Store>> {
         Ok(match &self.place {
             Place::Bucket(bucket, credential) => {

@@ -33,6 +33,8 @@ pub struct StreamSigns {
 pub struct RunSigns {
     pub input_ended: bool,
     pub has_statuses: bool,
+    /// An ERROR trace came, as it does when a source is piped in by hand.
+    pub has_errors: bool,
     pub has_records: bool,
     pub has_global_states: bool,
     /// Where the last state that covers all streams came.
@@ -100,6 +102,7 @@ pub fn judge(mode: Mode, is_resumable: bool, stream: &StreamSigns, run: &RunSign
         Mode::Generations { .. } if stream.complete => Ok(Clearing::Nothing),
         Mode::Append if stream.complete || ended_silently => Ok(Clearing::Nothing),
         Mode::Overwrite if stream.complete => Ok(Clearing::Everything),
+        Mode::Overwrite if run.has_errors => Err(Missing::Success),
         Mode::Overwrite if ended_silently && stream.has_records => {
             let state_came_last = stream.last_state.max(run.last_shared_state) > stream.last_record;
             if state_came_last || (run.has_global_states && !is_resumable) {
@@ -123,7 +126,7 @@ impl Missing {
     /// Completes a sentence about the streams.
     pub fn explain(self) -> &'static str {
         match self {
-            Self::Success => "the source reported INCOMPLETE; its log has the cause",
+            Self::Success => "the source reported INCOMPLETE or an error; its log has the cause",
             Self::Complete => {
                 r#"no COMPLETE status came. When piping by hand, end each stream with {"type":"TRACE","trace":{"type":"STREAM_STATUS","stream_status":{"stream_descriptor":{"name":…,"namespace":…},"status":"COMPLETE"}}}"#
             }
@@ -155,6 +158,7 @@ mod tests {
             };
             let run = RunSigns {
                 input_ended: rng.bool(),
+                has_errors: rng.bool(),
                 has_statuses: stream.complete || stream.incomplete || rng.bool(),
                 has_records: stream.has_records || rng.bool(),
                 has_global_states: rng.bool(),
@@ -163,7 +167,8 @@ mod tests {
             if !matches!(judge(mode, rng.bool(), &stream, &run), Err(_) | Ok(Clearing::Nothing | Clearing::Withheld)) {
                 assert!(mode != Mode::Append && !stream.incomplete, "{mode:?} {stream:?}");
                 assert!(
-                    stream.complete || (mode == Mode::Overwrite && run.input_ended && !run.has_statuses),
+                    stream.complete
+                        || (mode == Mode::Overwrite && run.input_ended && !run.has_statuses && !run.has_errors),
                     "{stream:?} {run:?}"
                 );
             }

@@ -117,11 +117,10 @@ impl Reader {
         }
     }
 
-    /// An absent field still takes room in a row, so blocks are smaller where rows are wide.
+    /// Blocks are smaller where their rows can be many times their size.
     fn block_size(&self) -> usize {
-        const SHORTEST_RECORD: usize = 64;
-        let widest = self.job.streams.iter().map(|stream| stream.layout.empty_row_size()).max().unwrap_or(0);
-        (8 * MIB * SHORTEST_RECORD / widest.max(1)).min(self.job.budget.input / 4).clamp(32 * KIB, MIB)
+        let growth = self.job.streams.iter().map(|stream| stream.layout.growth()).max().unwrap_or(1);
+        (8 * MIB / growth).min(self.job.budget.input / 4).clamp(32 * KIB, MIB)
     }
 
     fn read(&self, source: BorrowedFd) -> io::Result<()> {

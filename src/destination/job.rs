@@ -59,6 +59,7 @@ impl Job {
             let mapped = channels.map(&source);
             let template = config.template_for([&source, &mapped]);
             let keys = Keys::new(template, &mapped, configured.sync_id.unwrap_or(0), config.format, start);
+            let keys = if config.is_local() { keys.on_disk() } else { keys };
             named.push(Named { source, mapped, template, keys });
         }
         refuse_look_alikes(&named)?;
@@ -116,13 +117,14 @@ impl Stream {
         ]);
         metadata.extend((mode == Mode::Append).then(|| (MODE_TAG.into(), "append".into())));
         (configured.stream.namespace, configured.stream.name) = (Some(mapped.namespace), mapped.name);
-        let layout = Layout::new(config.format, &configured, config.on_invalid)?;
+        let partition_fields: Vec<_> = keys.fields().map(|field| field.name.as_str()).collect();
+        let layout = Layout::new(config.format, &configured, config.on_invalid, &partition_fields)?;
         Ok(Self {
             name: source,
             mode,
             is_resumable: configured.stream.is_resumable == Some(true),
             takes_files: configured.include_files == Some(true),
-            is_partitioned: { keys.fields().next().is_some() },
+            is_partitioned: !partition_fields.is_empty(),
             cache_names: configured
                 .is_from_pyairbyte()
                 .then(|| CacheNames::new(crate::schema::property_names(&configured))),

@@ -9,7 +9,7 @@ use regex_lite::{Regex, RegexBuilder, escape};
 
 use super::template::{Field, Template, Token};
 use crate::format::Format;
-use crate::json::{Member, Token as Json};
+use crate::json::{Span, Token as Json};
 use crate::protocol::catalog::StreamName;
 use crate::schema::names::plain_characters;
 use crate::schema::temporal;
@@ -18,6 +18,8 @@ use crate::store::sha256_hex;
 const NO_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// GCS allows 1,024 bytes; the rest is for the values that are not known yet.
 const KEY_BUDGET: usize = 900;
+/// File systems allow 255 bytes for a name.
+const LONGEST_VALUE_ON_DISK: usize = 200;
 
 /// A template with the stream's names filled in.
 pub struct Keys {
@@ -94,6 +96,10 @@ impl Keys {
         }
     }
 
+    pub fn on_disk(self) -> Self {
+        Self { longest_value: self.longest_value.min(LONGEST_VALUE_ON_DISK), ..self }
+    }
+
     /// Streams with equal outlines get the same keys.
     pub fn outline(&self) -> (&[Token], &[Token]) {
         (&self.path, &self.file)
@@ -125,11 +131,10 @@ impl Keys {
     }
 
     /// Appends the record's partition: its value for each field, each followed by a zero byte.
-    pub fn write_partition(&self, record: &[Member], out: &mut String) {
+    pub fn write_partition<'a>(&self, value_of: impl Fn(&str) -> Option<Span<'a>>, out: &mut String) {
         for field in self.fields() {
             let start = out.len();
-            let value =
-                record.iter().rfind(|(key, _)| *key.decoded() == *field.name.as_bytes()).map(|(_, value)| value);
+            let value = value_of(&field.name);
             match (value.map(|value| (value.token(), value)), &field.date_format) {
                 (Some((Json::String(text), _)), Some(format)) => {
                     if let Some(time) = temporal::moment(&text.decoded())
@@ -282,7 +287,7 @@ pub fn tidy(path: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::Cursor;
+    use crate::json::{Cursor, last_value};
 
     fn keys(bucket_path: &str, path: &str, file: &str, namespace: &str, name: &str) -> Keys {
         let stream = StreamName { namespace: namespace.into(), name: name.into() };
@@ -299,7 +304,7 @@ mod tests {
     fn key(keys: &Keys, record: &str, part: u64, clash: u64) -> String {
         let (mut members, mut partition) = (Vec::new(), String::new());
         Cursor::new(record.as_bytes()).members(&mut members).unwrap();
-        keys.write_partition(&members, &mut partition);
+        keys.write_partition(|name| last_value(members.iter(), name), &mut partition);
         keys.folder(&partition) + &keys.file_name(part, clash)
     }
 

@@ -169,6 +169,10 @@ impl Sequencer {
                 }
                 Event::Rows(run) => self.add_rows(channel, &run, &block, file.take()),
                 Event::State(state) => self.add_state(state),
+                Event::SourceError => {
+                    self.run_signs.has_errors = true;
+                    Ok(())
+                }
                 Event::Status(stream, status) => {
                     self.add_status(channel, stream, status);
                     Ok(())
@@ -305,7 +309,7 @@ impl Sequencer {
             self.record(report);
         }
         self.echo_states();
-        if let Some(state) = self.ledger.first_waiting().filter(|_| self.failure.is_none()) {
+        if let Some(state) = self.ledger.first_waiting().filter(|_| self.job.channels.are_sockets()) {
             self.fail(Error::system(format!(
                 "STATE {} could not be confirmed: an earlier id never came, or its partition's records do not add up to its \
                  `sourceStats.recordCount`. Check the source, and run the sync again.",

@@ -19,7 +19,7 @@ use crate::store::Upload;
 
 /// A single request needs an MD5, so that a damaged object never shows. A part is checked by its CRC32C before it can,
 /// and from this size on that saves more than two further requests cost.
-const LEAST_IN_PARTS: u64 = 256 * KIB as u64;
+const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
 
 pub enum Command {
     Append { piece: oneshot::Receiver<Result<Piece>>, claims: Claims, sealed: Instant },
@@ -63,6 +63,8 @@ pub struct Writer {
 struct Object {
     upload: Upload,
     framer: Framer,
+    /// About the size that it would have if it were completed now.
+    weight: u64,
     claims: Claims,
 }
 
@@ -174,20 +176,21 @@ impl Context {
                     return self.complete(index, open.filter(is_awaited)).await;
                 }
             };
-            self.complete(index, open.take_if(|object| object.framer.size() + piece.size() > largest)).await?;
+            self.complete(index, open.take_if(|object| object.weight + piece.weight() > largest)).await?;
             let object = match &mut open {
                 Some(object) => object,
                 None => {
                     let key = job.names.claim(job.store(), index, &stream.keys, partition).await?;
                     let upload = job.uploader.begin(key, stream.attributes.clone());
-                    open.insert(Object { upload, framer: Framer::default(), claims: Vec::new() })
+                    open.insert(Object { upload, framer: Framer::default(), weight: 0, claims: Vec::new() })
                 }
             };
+            object.weight += piece.weight();
             object.claims.append(&mut claims);
             for bytes in object.framer.add(&stream.layout, piece)? {
                 object.upload.write(bytes).await?;
             }
-            if object.framer.size() >= job.max_object_size {
+            if object.weight >= job.max_object_size {
                 *last_roll.lock() = Some(sealed);
                 self.complete(index, open.take()).await?;
             }
@@ -197,7 +200,7 @@ impl Context {
 
     /// Returns once the last bytes are on their way, so that the next object need not wait for this one.
     async fn complete(&self, stream: usize, object: Option<Object>) -> Result<()> {
-        let Some(Object { mut upload, framer, claims }) = object else { return Ok(()) };
+        let Some(Object { mut upload, framer, claims, .. }) = object else { return Ok(()) };
         let body_size = framer.size();
         let trailer = framer.finish(&self.job.streams[stream].layout)?;
         let size = body_size + trailer.len() as u64;

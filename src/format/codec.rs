@@ -9,6 +9,9 @@ use super::gzip;
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
 
+/// Hadoop's LZ4 reader has a buffer of 256 KiB for each frame.
+pub(super) const HADOOP_FRAME: usize = 250 * KIB;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
     None,
@@ -67,8 +70,8 @@ impl Codec {
             }),
             Self::Lz4Hadoop => {
                 let mut framed = Vec::new();
-                // Hadoop's reader has a buffer of 256 KiB for each block.
-                for block in input.chunks(128 * KIB) {
+
+                for block in input.chunks(HADOOP_FRAME) {
                     let packed = Self::Lz4Raw.compress(block)?;
                     framed.extend([block.len(), packed.len()].iter().flat_map(|len| (*len as u32).to_be_bytes()));
                     framed.extend(packed);

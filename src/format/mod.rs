@@ -18,11 +18,13 @@ use bytes::Bytes;
 pub use row::{Metadata, OnInvalid, RawId, RowWriter};
 
 use self::codec::Codec;
-use self::plan::Plan;
+
 use crate::error::Result;
 use crate::memory::{KIB, MIB, Parked};
 use crate::protocol::catalog::ConfiguredStream;
 use crate::schema::{self, Target};
+
+const SHORTEST_RECORD: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -37,6 +39,7 @@ pub struct Layout {
     rows: row::RowFormat,
     container: Container,
     header: Bytes,
+    watches: bool,
 }
 
 enum Container {
@@ -109,11 +112,12 @@ impl Format {
 }
 
 impl Layout {
-    pub fn new(format: Format, configured: &ConfiguredStream, on_invalid: OnInvalid) -> Result<Self> {
+    /// `watched` are the top-level keys whose values `RowWriter::value_of` will be asked for.
+    pub fn new(format: Format, configured: &ConfiguredStream, on_invalid: OnInvalid, watched: &[&str]) -> Result<Self> {
         let name = configured.stream.full_name();
         let ids = row::Ids { sync: configured.sync_id.unwrap_or(0), generation: configured.generation_id.unwrap_or(0) };
         let text = |gzip, header: Vec<u8>| if gzip { (Container::Gzip, header) } else { (Container::Plain, header) };
-        let (rows, (container, header)) = match format {
+        let (mut rows, (container, header)) = match format {
             Format::Jsonl { flat, gzip } => {
                 (row::RowFormat::Jsonl(jsonl::Lines::new(ids, flat)), text(gzip, Vec::new()))
             }
@@ -138,7 +142,8 @@ impl Layout {
                 )
             }
         };
-        Ok(Self { rows, container, header: header.into() })
+        rows.watch(watched);
+        Ok(Self { rows, container, header: header.into(), watches: !watched.is_empty() })
     }
 
     /// The sizes that suit the format, for batches of at most `most` bytes.
@@ -155,9 +160,9 @@ impl Layout {
         BatchSizes { chunk, batch: batch.min(most), run: run.min(most) }
     }
 
-    /// The bytes that an empty record takes as a row, beyond its metadata.
-    pub fn empty_row_size(&self) -> usize {
-        self.rows.plan().map_or(0, Plan::empty_size)
+    /// About how many bytes of rows a byte of sparse input can make, since an absent field still takes room.
+    pub fn growth(&self) -> usize {
+        self.rows.plan().map_or(1, |plan| plan.root.growth(SHORTEST_RECORD))
     }
 
     /// The path of a field that a `RowWriter` reported.
@@ -195,7 +200,12 @@ impl Layout {
 }
 
 impl Piece {
-    pub fn size(&self) -> u64 {
+    /// About how much it adds to an object, its share of the trailer included.
+    pub fn weight(&self) -> u64 {
+        self.size() + if let Summary::RowGroup(group) = &self.summary { group.footer_size() } else { 0 }
+    }
+
+    fn size(&self) -> u64 {
         self.bytes.iter().map(|bytes| bytes.len() as u64).sum()
     }
 }

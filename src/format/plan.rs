@@ -24,6 +24,8 @@ pub enum Kind {
     Union(Box<[Node]>),
     /// A cell of flat CSV, with the delimiter that goes before it.
     Cell(Box<[u8]>),
+    /// A top-level member whose value is wanted for a partition, with its place.
+    Watched(usize, Box<Node>),
 }
 
 pub struct Object {
@@ -35,7 +37,7 @@ pub struct Object {
     absent_starts: Box<[usize]>,
 }
 
-const ROOT: u32 = 0;
+pub const ROOT: u32 = 0;
 
 impl Plan {
     pub fn typed(columns: &[Property]) -> Self {
@@ -51,8 +53,13 @@ impl Plan {
         }
     }
 
-    pub fn empty_size(&self) -> usize {
-        self.root.absent.len()
+    /// Makes the walk note the values of these top-level members.
+    pub fn watch(&mut self, names: &[&str]) {
+        for &member in names.iter().filter_map(|name| self.root.by_name.get(name.as_bytes())) {
+            let node = &mut self.root.members[member].1;
+            let inner = std::mem::replace(node, Node { kind: Kind::Null, field: node.field });
+            node.kind = Kind::Watched(member, inner.into());
+        }
     }
 
     /// Appends upstream's spelling of a path, such as `rows.[0].n`. Items past the given `indices` show as `[]`.
@@ -103,6 +110,19 @@ fn node(ty: &Type, field: u32, paths: &mut Paths) -> Node {
     Node { kind, field }
 }
 
+impl Node {
+    fn growth(&self, input: usize) -> usize {
+        const SHORT_ITEM: usize = 8;
+        match &self.kind {
+            Kind::Object(object) => object.growth(input),
+            Kind::Array(items) => items.growth(SHORT_ITEM),
+            Kind::Union(options) => options.iter().map(|option| option.growth(input)).max().unwrap_or(0),
+            Kind::Watched(_, node) => node.growth(input),
+            Kind::Null | Kind::Scalar(_) | Kind::Cell(_) => 0,
+        }
+    }
+}
+
 impl Object {
     fn new<'a>(field: u32, given: impl Iterator<Item = (&'a str, Node, &'a [u8])>) -> Self {
         let (mut members, mut by_name, mut absent, mut absent_starts) =
@@ -116,6 +136,11 @@ impl Object {
         // Slack for copies of fixed size.
         absent.extend([0; 32]);
         Self { field, members: members.into(), by_name, absent: absent.into(), absent_starts: absent_starts.into() }
+    }
+
+    /// The most bytes of absent members, here or further in, for each byte of input. This object takes at least `input`.
+    pub fn growth(&self, input: usize) -> usize {
+        self.members.iter().map(|(_, node)| node.growth(input)).fold(self.absent.len().div_ceil(input), usize::max)
     }
 
     /// Appends what stands for the members `from..to` when they are absent.

@@ -1,10 +1,10 @@
 //! Turns one record into one row. Rows of JSONL, CSV and Avro are final; Parquet's are Avro rows, to be split by column.
 
 use super::avro::{write_bytes, write_long, write_steady_long};
-use super::plan::Plan;
+use super::plan::{Plan, ROOT};
 use super::walk::Walker;
 use super::{Layout, csv, jsonl};
-use crate::json::{Cursor, Fault, Member, Span, Text, append_prefix, window};
+use crate::json::{Cursor, Fault, Member, Span, Text, append_prefix, last_value, window};
 use crate::protocol::envelope::Change;
 use crate::schema::Property;
 use crate::schema::scalar::Invalid;
@@ -65,6 +65,12 @@ impl RowFormat {
         Self::Typed { ids, plan, keeps_originals: on_invalid == OnInvalid::Keep }
     }
 
+    pub fn watch(&mut self, names: &[&str]) {
+        if let Self::Csv(csv::Lines { plan: Some(plan), .. }) | Self::Typed { plan: Some(plan), .. } = self {
+            plan.watch(names);
+        }
+    }
+
     pub fn plan(&self) -> Option<&Plan> {
         match self {
             Self::Jsonl(_) => None,
@@ -82,6 +88,7 @@ impl<'a> RowWriter<'a> {
         match (&layout.rows, layout.rows.plan()) {
             (_, Some(plan)) => self.walker.object(&plan.root, cursor),
             (RowFormat::Jsonl(lines), _) if lines.flat => cursor.members(&mut self.members),
+            _ if layout.watches => cursor.members(&mut self.members),
             _ => cursor.value().map(drop),
         }
     }
@@ -92,8 +99,20 @@ impl<'a> RowWriter<'a> {
     }
 
     /// The keys that were dropped from the record that was read, each with the field that held it.
-    pub fn undeclared_keys(&self) -> &[(u32, Text<'a>)] {
-        &self.walker.undeclared
+    pub fn undeclared_keys(&self) -> impl Iterator<Item = (u32, Text<'a>)> {
+        self.walker.undeclared.iter().map(|(field, (key, _))| (*field, *key))
+    }
+
+    /// The value of a watched key in the record that was read.
+    pub fn value_of(&self, layout: &Layout, name: &str) -> Option<Span<'a>> {
+        let Some(plan) = layout.rows.plan() else { return last_value(self.members.iter(), name) };
+        match plan.root.by_name.get(name.as_bytes()) {
+            Some(place) => self.walker.watched.iter().rfind(|(member, _)| member == place).map(|(_, value)| *value),
+            None => last_value(
+                self.walker.undeclared.iter().filter(|(field, _)| *field == ROOT).map(|(_, member)| member),
+                name,
+            ),
+        }
     }
 
     /// Appends the row of the record that was read. `data` is the text that `read` consumed.

@@ -3,7 +3,7 @@
 use super::avro::{write_bytes, write_long};
 use super::csv;
 use super::plan::{Kind, Node, Object};
-use crate::json::{Cursor, Fault, Span, Text, Token, append_prefix};
+use crate::json::{Cursor, Fault, Member, Span, Text, Token, append_prefix};
 use crate::schema::Scalar;
 use crate::schema::scalar::{self, Invalid};
 
@@ -14,7 +14,9 @@ const PRESENT: u8 = 1 << 1;
 pub struct Walker<'a> {
     pub out: Vec<u8>,
     pub nulled: Vec<Nulled<'a>>,
-    pub undeclared: Vec<(u32, Text<'a>)>,
+    pub undeclared: Vec<(u32, Member<'a>)>,
+    /// By the place of the top-level member.
+    pub watched: Vec<(usize, Span<'a>)>,
     /// Until keys come out of order, nothing is noted in `written`; the object that shows it is walked again.
     met_disorder: bool,
     /// The members that were written so far, of every object that is being walked.
@@ -51,6 +53,7 @@ impl<'a> Walker<'a> {
         self.out.clear();
         self.nulled.clear();
         self.undeclared.clear();
+        self.watched.clear();
     }
 
     pub fn object(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
@@ -64,8 +67,7 @@ impl<'a> Walker<'a> {
             if !key_was_next && !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
                 let key = cursor.key()?;
                 let Some(&found) = object.by_name.get(key.decoded_in(&mut self.buffer)) else {
-                    self.undeclared.push((object.field, key));
-                    cursor.value()?;
+                    self.undeclared.push((object.field, (key, cursor.value()?)));
                     more = cursor.more(b'}')?;
                     continue;
                 };
@@ -180,6 +182,7 @@ impl<'a> Walker<'a> {
                 self.out.push(PRESENT);
                 self.array(items, cursor)?;
             }
+            (Kind::Watched(member, node), _) => self.watched_value(*member, node, cursor)?,
             (Kind::Union(options), _) if first != b'n' => self.union(node, options, cursor)?,
             _ => match cursor.value()? {
                 value if value.is_null() => self.null(node),
@@ -206,6 +209,14 @@ impl<'a> Walker<'a> {
         if let Err(why) = self.scalar(scalar, PRESENT, &token, || cursor.span_from(start)) {
             self.null_invalid(node, why, cursor.span_from(start));
         }
+    }
+
+    #[inline(never)]
+    fn watched_value(&mut self, member: usize, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        let start = cursor.position();
+        self.value(node, cursor)?;
+        self.watched.push((member, cursor.span_from(start)));
+        Ok(())
     }
 
     fn array(&mut self, items: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {

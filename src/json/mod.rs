@@ -10,6 +10,14 @@ pub use cursor::{Cursor, Fault, KeyPattern, MAX_DEPTH, Member, Span, Token};
 pub use number::Number;
 pub use text::{Text, quote};
 
+/// Of a repeated key, the last value counts.
+pub fn last_value<'a: 'b, 'b>(
+    mut members: impl DoubleEndedIterator<Item = &'b Member<'a>>,
+    name: &str,
+) -> Option<Span<'a>> {
+    members.rfind(|(key, _)| *key.decoded() == *name.as_bytes()).map(|(_, value)| *value)
+}
+
 /// Appends the first `len` bytes of `source`. A copy of fixed size is much cheaper than a call to `memcpy`.
 #[inline(always)]
 pub fn append_prefix(out: &mut Vec<u8>, source: &[u8], len: usize) {

@@ -25,11 +25,11 @@ pub struct Envelope<'a> {
 /// One entry of a record's `meta.changes`.
 #[derive(Debug, Deserialize, serde::Serialize)]
 pub struct Change<'a> {
-    #[serde(default, borrow)]
+    #[serde(default, borrow, deserialize_with = "any_as_text")]
     pub field: Cow<'a, str>,
-    #[serde(default, borrow)]
+    #[serde(default, borrow, deserialize_with = "any_as_text")]
     pub change: Cow<'a, str>,
-    #[serde(default, borrow)]
+    #[serde(default, borrow, deserialize_with = "any_as_text")]
     pub reason: Cow<'a, str>,
 }
 
@@ -169,4 +169,14 @@ fn epoch_millis(token: Token) -> Option<i64> {
     };
     // As milliseconds this would be before 1973: PyAirbyte sends seconds.
     Some(if time < 1e11 { (time * 1000.0).round() } else { time } as i64)
+}
+
+/// A note on a record is no reason to refuse it.
+fn any_as_text<'de: 'a, 'a, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Cow<'a, str>, D::Error> {
+    let json = <&serde_json::value::RawValue>::deserialize(deserializer)?.get();
+    Ok(match Cursor::new(json.as_bytes()).token() {
+        Ok(Token::String(text)) => text.to_text().into(),
+        Ok(Token::Null) => "".into(),
+        _ => json.into(),
+    })
 }

@@ -48,6 +48,12 @@ pub enum Status {
     UnderWay,
 }
 
+pub enum Trace {
+    Status(usize, Status),
+    Error,
+    Other,
+}
+
 #[derive(Debug)]
 pub enum Unusable {
     Malformed,
@@ -186,10 +192,9 @@ fn locate(descriptor: Descriptor, streams: &StreamIndex) -> Result<usize, Unusab
     streams.find_described(&descriptor).ok_or(Unusable::UnknownStream(descriptor))
 }
 
-/// The stream status in a TRACE, if it holds one.
-pub fn parse_status(trace: &[u8], streams: &StreamIndex) -> Result<Option<(usize, Status)>, Unusable> {
+pub fn parse_trace(trace: &[u8], streams: &StreamIndex) -> Result<Trace, Unusable> {
     #[derive(Deserialize)]
-    struct Trace {
+    struct Fields {
         #[serde(rename = "type")]
         kind: Option<String>,
         stream_status: Option<StreamStatus>,
@@ -199,12 +204,13 @@ pub fn parse_status(trace: &[u8], streams: &StreamIndex) -> Result<Option<(usize
         stream_descriptor: Descriptor,
         status: Status,
     }
-    let trace: Trace = serde_json::from_slice(trace).map_err(|_| Unusable::Malformed)?;
+    let trace: Fields = serde_json::from_slice(trace).map_err(|_| Unusable::Malformed)?;
     match trace.stream_status {
+        _ if trace.kind.as_deref() == Some("ERROR") => Ok(Trace::Error),
         Some(body) if trace.kind.is_none_or(|kind| kind == "STREAM_STATUS") => {
-            Ok(Some((locate(body.stream_descriptor, streams)?, body.status)))
+            Ok(Trace::Status(locate(body.stream_descriptor, streams)?, body.status))
         }
-        _ => Ok(None),
+        _ => Ok(Trace::Other),
     }
 }
 

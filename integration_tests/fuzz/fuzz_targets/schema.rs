@@ -10,7 +10,7 @@ use gcs_connector::protocol::catalog::ConfiguredStream;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 fn write(format: Format, stream: &ConfiguredStream, records: &[&str]) -> Vec<u8> {
-    let layout = Layout::new(format, stream, OnInvalid::Keep).unwrap();
+    let layout = Layout::new(format, stream, OnInvalid::Keep, &["a"]).unwrap();
     let (mut writer, mut rows) = (RowWriter::default(), Vec::new());
     for record in records {
         let mut cursor = Cursor::new(record.as_bytes());

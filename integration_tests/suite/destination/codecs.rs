@@ -141,3 +141,12 @@ fn parquet_statistics_never_hide_a_value() {
     assert_eq!(bounds(NOTE_COLUMN - 1), (&(-9i64).to_le_bytes()[..], &5i64.to_le_bytes()[..], Some(1)));
     assert_eq!(bounds(NOTE_COLUMN), ("Z".as_bytes(), "é".as_bytes(), Some(1)));
 }
+
+#[test]
+fn the_footer_of_a_very_wide_table_counts_towards_an_objects_size() {
+    let columns: serde_json::Map<_, _> = (0..3000).map(|n| (format!("f{n}"), json!({"type": "integer"}))).collect();
+    let (out, wide) = (destination(parquet()).with("max_object_size_mb", 1), stream("wide").columns(columns.into()));
+    let records: Vec<_> = (0..700).map(|n| wide.record(json!({"f1": n}))).collect();
+    out.write(&[&wide], input![records, wide.complete()]).succeeded();
+    assert!(out.gcs.keys().len() > 1 && out.gcs.objects().values().all(|object| object.data.len() <= 2 << 20));
+}

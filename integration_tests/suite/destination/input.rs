@@ -214,3 +214,20 @@ fn a_line_over_the_limit_is_refused_before_it_ends() {
     assert_mentions(&outcome.failed(SYSTEM_ERROR), &["256 MiB", "3"]);
     assert_eq!(outcome.cursors(), [1]);
 }
+
+#[test]
+fn a_null_in_the_sources_changes_is_no_reason_to_refuse_a_record() {
+    let (out, users) = (destination(jsonl()), stream("users"));
+    let changes = json!([{"field": null, "change": "NULLED", "reason": "why"}]);
+    let record = users.record(json!({"id": 1})).with("record.meta", json!({"changes": changes}));
+    out.write(&[&users], input![record, users.complete()]).succeeded();
+    assert_eq!(out.rows()[0]["_airbyte_meta"]["changes"], json!([{"field": "", "change": "NULLED", "reason": "why"}]));
+}
+
+#[test]
+fn lines_of_an_unknown_type_are_counted_in_a_warning() {
+    let (out, users) = (destination(jsonl()), stream("users"));
+    let outcome = out.write(&[&users], input![json!({"type": "kettle"}), json!({"type": "LOG"}), users.complete()]);
+    assert_mentions(&outcome.succeeded().warning_about("RECORD"), &["1 line"]);
+    assert!(!outcome.printed("kettle"));
+}

@@ -311,3 +311,12 @@ fn with_no_statuses_and_no_records_only_a_sign_of_a_clear_deletes() {
         outcome.succeeded();
     }
 }
+
+#[test]
+fn a_source_that_reports_an_error_and_no_statuses_clears_nothing() {
+    let (out, users) = (destination(jsonl()), stream("users").without_ids());
+    out.write(&[&users], input![users.rows(0..1)]).succeeded();
+    let error = json!({"type": "TRACE", "trace": {"type": "ERROR", "error": {"message": "down"}}});
+    out.write(&[&users.mode("overwrite")], input![error]).failed("transient_error");
+    assert_eq!(out.ids(), [0]);
+}

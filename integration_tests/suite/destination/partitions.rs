@@ -116,3 +116,15 @@ fn an_overwrite_clears_partitions_that_it_no_longer_writes() {
 fn a_bad_date_format_is_a_config_error() {
     assert_mentions(&partitioned(jsonl(), "${FIELD:key:%Q}").check().not_connected(), &["%Q"]);
 }
+
+#[test]
+fn a_field_that_is_undeclared_or_repeated_parts_rows_alike_in_every_format() {
+    let users = stream("users");
+    for (format, _) in every_format().into_iter().chain([(flat(csv()), "")]) {
+        let out = destination(format).with("gcs_path_format", "${FIELD:id}/${FIELD:extra}/");
+        let outcome = out
+            .write(&[&users], input![users.raw_record(r#"{"extra":"a","id":1,"extra":"b","id":2}"#), users.complete()]);
+        assert_mentions(&outcome.succeeded().warning_about("partitioned"), &["extra"]);
+        assert!(out.only_object().0.contains("/2/b/"));
+    }
+}

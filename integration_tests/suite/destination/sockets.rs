@@ -162,3 +162,16 @@ fn protobuf_framing_is_a_config_error() {
     let out = destination(jsonl()).with_sockets(1).env("DATA_CHANNEL_FORMAT", "PROTOBUF");
     assert_mentions(&out.start(&[&stream("users")]).wait().failed(CONFIG_ERROR), &["PROTOBUF"]);
 }
+
+#[test]
+fn missing_records_keep_the_old_objects_also_when_another_stream_fails() {
+    let (users, orders) = (stream("users").truncating(), stream("orders"));
+    let out = destination(jsonl()).with_plain_keys().with_sockets(2);
+    let old = stream("users").ids(1, 0, 7);
+    write_over_sockets(&out, &[&old], [input![in_partition("a", old.rows(0..1)), old.complete()], Vec::new()])
+        .succeeded();
+    out.release_sockets(2);
+    let short = input![in_partition("a", users.rows(1..2)), covering(users.state(1), 1, "a", 1000), users.complete()];
+    write_over_sockets(&out, &[&users, &orders], [short, Vec::new()]).failed("transient_error");
+    assert_eq!(sorted_ids(&out), [0, 1]);
+}

@@ -21,7 +21,7 @@ use rayon::iter::{IntoParallelIterator, ParallelBridge, ParallelIterator};
 use self::column::{ColumnChunk, ColumnSummary, Page};
 use self::shred::{Shape, Shredder};
 use super::Chunk;
-use super::codec::Codec;
+use super::codec::{Codec, HADOOP_FRAME};
 use crate::error::{Error, Result};
 use crate::protocol::catalog::StreamName;
 use crate::schema::Property;
@@ -49,6 +49,13 @@ pub(super) struct RowGroup {
     columns: Vec<ColumnSummary>,
 }
 
+impl RowGroup {
+    /// About how much it adds to the footer.
+    pub fn footer_size(&self) -> u64 {
+        70 * self.columns.len() as u64
+    }
+}
+
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
         Self::system(format!("Cannot encode Parquet: {error}. This is a bug in gcs-connector; please report it."))
@@ -56,7 +63,13 @@ impl From<ParquetError> for Error {
 }
 
 impl RowGroups {
-    pub fn new(options: Options, stream: &StreamName, columns: &[Property]) -> Result<Self> {
+    pub fn new(mut options: Options, stream: &StreamName, columns: &[Property]) -> Result<Self> {
+        if options.codec == Codec::Lz4Hadoop {
+            // Polars and DataFusion refuse a page of more than one frame.
+            let most = HADOOP_FRAME / 5 * 2;
+            (options.page_size, options.dictionary_size) =
+                (options.page_size.min(most), options.dictionary_size.map(|size| size.min(most)));
+        }
         let schema = Arc::new(SchemaDescriptor::new(schema::message(stream, columns)?));
         Ok(Self { options, schema, shapes: shred::shapes(columns) })
     }
@@ -113,6 +126,7 @@ impl RowGroups {
         let file = FileMetaData::new(1, rows, Some(writer.into()), None, self.schema.clone(), None);
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
+        use_type_order(&mut footer, self.column_count());
         Ok(footer.into())
     }
 
@@ -130,5 +144,36 @@ impl RowGroups {
             .set_total_byte_size(columns.iter().map(|column| column.uncompressed_size()).sum())
             .set_column_metadata(columns)
             .build()?)
+    }
+}
+
+/// The library declares a sort order for doubles that readers of 2025 do not know, and some refuse the file for it.
+/// It has no switch, but the orders end the metadata, three bytes for each column.
+fn use_type_order(footer: &mut [u8], column_count: usize) {
+    const TYPE_ORDER: u8 = 0x1c;
+    const TOTAL_ORDER: u8 = 0x2c;
+    // After them come the metadata's end mark, its length and the magic.
+    let end = footer.len().saturating_sub(1 + 4 + MAGIC.len());
+    for order in footer[..end].rchunks_exact_mut(3).take(column_count).filter(|order| **order == [TOTAL_ORDER, 0, 0]) {
+        order[0] = TYPE_ORDER;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parquet::basic::ColumnOrder;
+    use parquet::file::metadata::ParquetMetaDataReader;
+
+    use super::*;
+    use crate::schema::{Scalar, Type};
+
+    #[test]
+    fn every_column_has_the_sort_order_that_all_readers_know() {
+        let columns = ["a", "b"].map(|name| Property { name: name.into(), ty: Type::Scalar(Scalar::Number) });
+        let options = Options { codec: Codec::None, row_group_size: 1, page_size: 1, dictionary_size: None };
+        let footer = RowGroups::new(options, &StreamName::default(), &columns).unwrap().footer(Vec::new()).unwrap();
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&footer).unwrap();
+        let orders = metadata.file_metadata().column_orders().unwrap();
+        assert!(orders.len() == 9 && orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))));
     }
 }

@@ -109,13 +109,24 @@ pub struct Shredder<'a> {
     covered: Vec<usize>,
     rows_left: usize,
     changes_covered: usize,
+    /// The levels that the items of lists have added to the page.
+    list_cells: usize,
 }
 
 impl<'a> Shredder<'a> {
     pub fn new(rows: &'a [u8], rows_left: usize, shapes: &'a [Shape], column_count: usize) -> Self {
         let mut columns = SPARE.take();
         columns.resize_with(column_count, Values::default);
-        Self { rows, at: 0, shapes, columns, covered: vec![0; shapes.len()], rows_left, changes_covered: 0 }
+        Self {
+            rows,
+            at: 0,
+            shapes,
+            columns,
+            covered: vec![0; shapes.len()],
+            rows_left,
+            changes_covered: 0,
+            list_cells: 0,
+        }
     }
 
     pub fn columns(&self) -> &[Values] {
@@ -134,14 +145,14 @@ impl<'a> Shredder<'a> {
             column.repetition.clear();
         }
         self.covered.fill(0);
-        self.changes_covered = 0;
+        (self.changes_covered, self.list_cells) = (0, 0);
         let most_rows = (MAX_PAGE_CELLS / self.columns.len()).clamp(1, MAX_PAGE_ROWS).min(self.rows_left);
         // A top-level scalar has one level for each row, so it starts as all nulls, and nulls then cost nothing.
         self.size_scalar_levels(most_rows);
         let step = page_size / 8;
         let mut next_look = self.at + step;
         let mut count = 0;
-        while count < most_rows {
+        while count < most_rows && self.list_cells < MAX_PAGE_CELLS {
             self.row(count);
             count += 1;
             if self.at >= next_look {
@@ -283,6 +294,7 @@ impl<'a> Shredder<'a> {
                 if count == 0 {
                     return self.absent(shape, levels);
                 }
+                self.list_cells += count * shape.columns.len();
                 levels.definition += 1;
                 levels.lists += 1;
                 for _ in 0..count {

@@ -86,7 +86,9 @@ impl Bounds {
                 let double = |ordered| f64::from_bits(total_order(ordered) as u64);
                 // Readers disagree on where NaN sorts, so a chunk that holds one gets no bounds.
                 let bounds = numeric.map(|(a, b)| (double(a), double(b))).filter(|(a, b)| !a.is_nan() && !b.is_nan());
-                Statistics::Double(statistics(bounds, nulls).with_nan_count(bounds.map(|_| 0)))
+                // The format asks for bounds that take in both zeros.
+                let widen = |bound: f64, zero| if bound == 0.0 { zero } else { bound };
+                Statistics::Double(statistics(bounds.map(|(a, b)| (widen(a, -0.0), widen(b, 0.0))), nulls))
             }
             (_, Self::Text(least, greatest)) => {
                 let exact = (least.len() <= MAX_BOUND, greatest.len() <= MAX_BOUND);
