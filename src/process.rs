@@ -15,9 +15,18 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<()>>) -> ExitCo
         report(&Error::system(format!("Internal error at {place}. This is a bug in gcs-connector; please report it.")));
         std::process::exit(1);
     }));
+    // Buffers are wanted again within moments, and memory that was given back costs a page fault for each page.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 5_000);
+    // Failing here means that no thread can be started, which the next step reports.
+    let _ = rayon::ThreadPoolBuilder::new().thread_name(|_| "encode".into()).build_global();
     // These threads only sign, checksum and send; encoding has a pool of its own.
     let threads = cores().min(8);
-    let result = match tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build() {
+    let result = match tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("upload")
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => {
             let result = runtime.block_on(work);
             runtime.shutdown_background();

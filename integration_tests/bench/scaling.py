@@ -1,7 +1,9 @@
 """Measures how the destination's time and memory follow the size and shape of its work."""
 
 import argparse
+import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -16,6 +18,8 @@ from runner import MAIN_FORMATS, Destination, Run
 from server import Bucket
 
 PARQUET = "parquet-snappy"
+# The sequencer runs on the main thread, which has the program's name.
+THREADS = ("input", "destination-gcs", "encode", "upload")
 
 
 def report(label: str, run: Run, extra: str = "") -> None:
@@ -151,8 +155,41 @@ def many_partitions(destination: Destination) -> None:
     )
 
 
+def stages(destination: Destination) -> None:
+    """Each stage's share of the CPU time, by Linux perf, and the time that no converter could go below."""
+    if not shutil.which("perf"):
+        return print("The stages need perf, and were left out.")
+    print("| Workload, format | Input | Sequencer | Encode | Upload | Codec alone | Floor | Ours |")
+    for name, format in itertools.product(("users", "orders", "tickets"), MAIN_FORMATS):
+        folder = workloads.folder(name, 400)
+        with tempfile.TemporaryDirectory() as scratch:
+            samples, cat_time = f"{scratch}/samples", Path(scratch) / "cat"
+            source: list[str | Path] = [
+                "/usr/bin/time",
+                "-f",
+                "%U %S",
+                "-o",
+                cat_time,
+                "cat",
+                folder / "messages.jsonl",
+            ]
+            plain = destination.write(folder, format)
+            server_before = time.process_time()
+            perf = ["perf", "record", "--quiet", "--event", "cpu-clock", "--freq", "1000", "--output", samples]
+            destination.write(folder, format, source=source, wrapper=perf)
+            outside = time.process_time() - server_before + sum(map(float, cat_time.read_text().split()))
+            lines = subprocess.check_output(
+                ["perf", "script", "-i", samples, "-F", "comm,ip,sym"], text=True
+            ).splitlines()
+        seconds = {thread: sum(line.split()[0] == thread for line in lines) / 1000 for thread in THREADS}
+        codec = sum("snap::" in line or "sirocco::" in line for line in lines) / 1000
+        shares = " | ".join(f"{part / sum(seconds.values()):.0%}" for part in (*seconds.values(), codec))
+        floor = (outside + seconds["input"] + seconds["upload"] + codec) / len(os.sched_getaffinity(0))
+        print(f"| {name}, {format} | {shares} | {floor:.2f} s | {plain.seconds:.2f} s |", flush=True)
+
+
 def main() -> None:
-    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions, many_partitions]
+    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions, many_partitions, stages]
     by_name = {case.__name__.replace("_", "-"): case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")

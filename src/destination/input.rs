@@ -55,7 +55,10 @@ pub fn start(job: &Arc<Job>, stop: &CancellationToken) -> impl Stream<Item = Inp
             stop: stop.clone(),
             runtime: Handle::current(),
         };
-        tokio::task::spawn_blocking(move || reader.run());
+        if let Err(error) = std::thread::Builder::new().name("input".into()).spawn(move || reader.run()) {
+            let error = Error::system(format!("Cannot start a thread: {error}. Raise the process limits."));
+            let _ = sender.send(Input::End(Err(error)));
+        }
     }
     futures_util::stream::unfold(receiver, async |mut receiver| {
         let input = match receiver.recv().await? {

@@ -65,7 +65,10 @@ impl<'a> ColumnChunk<'a> {
             hybrid::encode(&indices, width, &mut body);
             Encoding::RLE_DICTIONARY
         } else {
-            bounds = Bounds::of(physical, values.plain());
+            // The raw id is the only required string. Nobody filters by it, and its values differ late, which is slow to compare.
+            if defined > 0 || physical != Physical::BYTE_ARRAY {
+                bounds = Bounds::of(physical, values.plain());
+            }
             match physical {
                 Physical::BOOLEAN => hybrid::pack(values.plain(), 1, &mut body),
                 _ => body.extend_from_slice(values.plain()),
