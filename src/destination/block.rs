@@ -3,20 +3,18 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use hashbrown::{HashMap, HashSet};
 
 use super::files::StagedFile;
+use super::findings::Findings;
 use super::job::Job;
+use super::refusal::{Refusal, unknown_stream, unreadable, unusable};
 use super::rewrite::rewrite;
 use crate::error::Failure;
 use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
-use crate::json::{Cursor, Fault, MAX_DEPTH, Member, Span, Text, last_value};
-use crate::protocol::catalog::StreamName;
+use crate::json::{Cursor, Fault, Member, Span, Text, last_value};
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
-use crate::protocol::state::{self, Count, State, Status, Trace, Unusable};
+use crate::protocol::state::{self, Count, State, Status, Trace};
 
-/// Keys can be data, such as ids, and then there is no end to them.
-const MAX_UNDECLARED_KEYS: usize = 4096;
 const IGNORED_TYPES: [&[u8]; 7] =
     [b"LOG", b"TRACE", b"CONTROL", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
 
@@ -51,27 +49,6 @@ pub struct Run {
     pub checkpoint: Range<usize>,
     pub rows: Range<usize>,
     pub count: Count,
-}
-
-/// What could not be stored as it came, by stream and field.
-#[derive(Default)]
-pub struct Findings {
-    pub invalid: HashMap<(usize, u32), u64>,
-    pub undeclared: HashMap<(usize, u32), HashSet<Box<[u8]>>>,
-    undeclared_count: usize,
-    pub unknown_messages: u64,
-}
-
-pub struct Refusal {
-    pub failure: Failure,
-    /// Completes a sentence about the line.
-    pub problem: String,
-}
-
-impl<T: Into<String>> From<T> for Refusal {
-    fn from(problem: T) -> Self {
-        Self { failure: Failure::System, problem: problem.into() }
-    }
 }
 
 /// `input` ends with a line feed.
@@ -194,8 +171,7 @@ impl<'a> BlockParser<'a> {
 
     #[inline(always)]
     fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), Refusal> {
-        let index =
-            self.data.stream_of(message).ok_or_else(|| unknown_stream("record", message.namespace, message.stream))?;
+        let index = self.data.stream_of(message).ok_or_else(|| unknown_stream(message.namespace, message.stream))?;
         let stream = &self.job.streams[index];
         let data = message.data.ok_or("is a record whose `data` is not an object. Check the source")?;
         let changes = message.changes().ok_or("is a record whose `meta.changes` is malformed. Check the source")?;
@@ -313,65 +289,4 @@ impl Row<'_> {
         writer.write(&stream.layout, data, &self.metadata, self.out);
         Ok(())
     }
-}
-
-impl Findings {
-    fn note_undeclared(&mut self, place: (usize, u32), key: &[u8]) {
-        let (keys, key) = (self.undeclared.entry(place).or_default(), &key[..key.len().min(100)]);
-        if !keys.contains(key) && (self.undeclared_count < MAX_UNDECLARED_KEYS || keys.is_empty()) {
-            keys.insert(key.into());
-            self.undeclared_count += 1;
-        }
-    }
-
-    pub fn absorb(&mut self, other: Self) {
-        self.unknown_messages += other.unknown_messages;
-        for (field, count) in other.invalid {
-            *self.invalid.entry(field).or_default() += count;
-        }
-        for (place, keys) in other.undeclared {
-            keys.iter().for_each(|key| self.note_undeclared(place, key));
-        }
-    }
-}
-
-fn unreadable(fault: Fault) -> Refusal {
-    match fault {
-        Fault::Syntax => {
-            "is not a valid JSON object. Each line must hold one whole Airbyte message. Check the source's output for \
-                          a line that was cut off or wrapped, stray text, or a bare NaN"
-                .into()
-        }
-        Fault::TooDeep => {
-            format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()
-        }
-    }
-}
-
-fn unusable(kind: &str, error: Unusable) -> Refusal {
-    match error {
-        Unusable::Malformed => {
-            format!("is a {kind} message that does not follow the Airbyte protocol. Check the source").into()
-        }
-        Unusable::UnknownStream(descriptor) => not_in_catalog(
-            kind,
-            StreamName { namespace: descriptor.namespace.unwrap_or_default(), name: descriptor.name },
-        ),
-    }
-}
-
-fn unknown_stream(kind: &str, namespace: Option<Text>, name: Option<Text>) -> Refusal {
-    let text = |text: Option<Text>| text.map(|text| text.to_text()).unwrap_or_default();
-    match name {
-        Some(_) => not_in_catalog(kind, StreamName { namespace: text(namespace), name: text(name) }),
-        None => "is a record that names no `stream`. Check the source".into(),
-    }
-}
-
-fn not_in_catalog(kind: &str, stream: StreamName) -> Refusal {
-    format!(
-        "is a {kind} of stream `{:.200}`, which is not in the catalog. Check the stream's name and namespace there",
-        stream.to_string()
-    )
-    .into()
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use super::block::{Block, Event, Refusal, Run};
+use super::block::{Block, Event, Run};
 use super::ending::{Clearing, Missing, Mode, RunSigns, StreamSigns, judge};
 use super::files::StagedFile;
 use super::input::{self, Input};
@@ -19,6 +19,7 @@ use super::job::Job;
 use super::lane::Lanes;
 use super::ledger::Ledger;
 use super::overwrite;
+use super::refusal::Refusal;
 use super::summary::Summary;
 use super::writer::{Stored, Writers};
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::json;
 
-use super::block::Findings;
+use super::findings::Findings;
 use super::job::Job;
 use crate::format::OnInvalid;
 use crate::protocol::output;

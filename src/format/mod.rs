@@ -3,7 +3,7 @@
 //! Writing has three steps. A `RowWriter` turns each record into a row. `Layout::encode` turns a batch of rows into a
 //! piece of a file, independently of every other batch. A `Framer` puts the header and the trailer around pieces.
 
-pub mod avro;
+mod avro;
 pub mod codec;
 mod csv;
 pub mod gzip;
