@@ -75,6 +75,8 @@ pub struct Client {
 /// How far an attempt has come.
 struct Progress {
     at: Instant,
+    /// When the last of the body went. The wait for a slow refusal must count against the retries.
+    sent_at: Instant,
     /// Why the body broke off.
     failure: Option<Error>,
 }
@@ -355,7 +357,7 @@ impl Client {
         retry: &mut Retry,
     ) -> Result<Option<reqwest::Result<Reply>>> {
         let began = Instant::now();
-        let progress = Arc::new(Mutex::new(Progress { at: began, failure: None }));
+        let progress = Arc::new(Mutex::new(Progress { at: began, sent_at: began, failure: None }));
         if matches!(request.operation.facts().0, Method::PUT | Method::POST) {
             // GCS answers 411 without a length, even for an empty body.
             attempt = attempt.header("content-length", request.body.map_or(0, |body| body.fingerprint.size));
@@ -371,7 +373,8 @@ impl Client {
             let (progress, bytes_sent) = (progress.clone(), self.bytes_sent.clone());
             attempt = attempt.body(reqwest::Body::wrap_stream(body.slices()?.inspect(move |slice| match slice {
                 Ok(slice) => {
-                    progress.lock().at = Instant::now();
+                    let (mut progress, now) = (progress.lock(), Instant::now());
+                    (progress.at, progress.sent_at) = (now, now);
                     bytes_sent.fetch_add(slice.len() as u64, Relaxed);
                 }
                 Err(error) => progress.lock().failure = Some(error.clone()),
@@ -396,7 +399,7 @@ impl Client {
             }
         };
         let mut progress = progress.lock();
-        retry.excuse(progress.at - began);
+        retry.excuse(progress.sent_at - began);
         progress.failure.take().map_or(Ok(outcome), Err)
     }
 }
