@@ -1,5 +1,6 @@
 //! Everything about a run that is settled before its first record.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,6 @@ use super::overwrite::{GENERATION_TAG, MODE_TAG, STREAM_TAG};
 use super::rewrite::CacheNames;
 use super::template::{Template, Token};
 use crate::error::{Error, Result};
-
 use crate::format::{BatchSizes, Layout, OnInvalid};
 use crate::memory::{Budget, KIB, Spill};
 use crate::protocol::catalog::{Catalog, ConfiguredStream, StreamIndex, StreamName};
@@ -161,8 +161,8 @@ fn refuse_look_alikes(streams: &[Named]) -> Result<()> {
 
 /// A field that no record has sends them all to the default partition.
 fn warn_of_undeclared_partitions(stream: &StreamName, configured: &ConfiguredStream, keys: &Keys) {
+    let declared = LazyCell::new(|| crate::schema::property_names(configured));
     for field in keys.fields() {
-        let declared = crate::schema::property_names(configured);
         if !declared.is_empty() && !declared.contains(&field.name) {
             output::warn(&format!(
                 "Stream `{stream}` is partitioned by `{}`, which its schema does not declare; rows without it go to the default \

@@ -1,6 +1,6 @@
 //! The two cases in which a record's top-level keys are changed before it is written.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use hashbrown::{HashMap, HashSet};
 
@@ -31,24 +31,26 @@ impl CacheNames {
         Self { declared: declared.iter().map(|name| name.as_bytes().into()).collect(), by_cache_name }
     }
 
-    fn restore(&self, key: &[u8], present: &HashSet<Cow<[u8]>>) -> Key<'_> {
+    fn restore(&self, key: &[u8], is_present: impl Fn(&str) -> bool) -> Key<'_> {
         if self.declared.contains(key) {
             return Key::Kept;
         }
         if matches!(key, b"_airbyte_raw_id" | b"_airbyte_extracted_at" | b"_airbyte_meta") {
             return Key::Dropped;
         }
-        let is_absent = |name: &&String| !present.contains(name.as_bytes());
+        let is_absent = |name: &&String| !is_present(name);
         self.by_cache_name.get(key).into_iter().flatten().find(is_absent).map_or(Key::Kept, |name| Key::Renamed(name))
     }
 }
 
 /// The record's new text, or `None` if it needs no change. `file_key` is the key of the file that came with it.
 pub fn rewrite(record: &[Member], cache_names: Option<&CacheNames>, file_key: Option<&str>) -> Option<Vec<u8>> {
-    let present = record.iter().map(|(key, _)| key.decoded()).collect();
+    // Only a key that may need renaming asks, and most records have none.
+    let keys = LazyCell::new(|| record.iter().map(|(key, _)| key.decoded()).collect::<HashSet<_>>());
+    let is_present = |name: &str| keys.contains(name.as_bytes());
     let treat = |(key, _): &Member| match &*key.decoded() {
         key if file_key.is_some() && key == FILE_PATH_FIELD.as_bytes() => Key::Dropped,
-        key => cache_names.map_or(Key::Kept, |names| names.restore(key, &present)),
+        key => cache_names.map_or(Key::Kept, |names| names.restore(key, is_present)),
     };
     if file_key.is_none() && record.iter().all(|member| matches!(treat(member), Key::Kept)) {
         return None;

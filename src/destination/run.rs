@@ -250,14 +250,18 @@ impl Sequencer {
         }
     }
 
+    /// Another socket may still hold records of a stream that one socket has completed.
+    fn may_be_cut_short(&self) -> bool {
+        self.job.channels.are_sockets() && !self.run_signs.input_ended
+    }
+
     /// What may be cleared of each stream; `None` for those that did not end well.
     fn judge_streams(&mut self) -> Vec<Option<Clearing>> {
         if self.signal.is_cancelled() {
             self.fail_urgently(stopped());
         }
         self.globally_cleared.iter().for_each(|stream| self.stream_signs[*stream].global_state_cleared = true);
-        // Another socket may still hold records of a stream that one socket has completed.
-        let may_be_cut_short = self.job.channels.are_sockets() && !self.run_signs.input_ended;
+        let may_be_cut_short = self.may_be_cut_short();
         let mut unfinished = BTreeMap::<Missing, Vec<String>>::new();
         let streams = self.job.streams.iter().zip(&self.stream_signs);
         let endings: Vec<_> = streams
@@ -322,7 +326,7 @@ impl Sequencer {
     }
 
     async fn clear_old_objects(&mut self, endings: &[Option<Clearing>]) {
-        if self.job.channels.are_sockets() && !self.run_signs.input_ended {
+        if self.may_be_cut_short() {
             return;
         }
         let job = self.job.clone();

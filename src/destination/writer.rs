@@ -12,10 +12,10 @@ use tokio_util::task::TaskTracker;
 use super::files::StagedFile;
 use super::job::Job;
 use super::ledger::{Claims, Ticket};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::{Framer, Piece};
 use crate::memory::{KIB, MIB, Room};
-use crate::store::Upload;
+use crate::store::{Upload, stopped};
 
 /// A single request needs an MD5, so that a damaged object never shows. A part is checked by its CRC32C before it can,
 /// and from this size on that saves more than two further requests cost.
@@ -167,9 +167,7 @@ impl Context {
         let mut open: Option<Object> = None;
         while let Some((command, _room)) = commands.recv().await {
             let (piece, mut claims, sealed) = match command {
-                Command::Append { piece, claims, sealed } => {
-                    (piece.await.map_err(|_| Error::system("Encoding stopped."))??, claims, sealed)
-                }
+                Command::Append { piece, claims, sealed } => (piece.await.map_err(stopped)??, claims, sealed),
                 Command::Close(Close::Complete) => return self.complete(index, open).await,
                 Command::Close(Close::IfAwaited(awaited)) => {
                     let is_awaited = |object: &Object| object.claims.iter().any(|(ticket, _)| awaited.contains(ticket));

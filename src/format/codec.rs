@@ -80,7 +80,7 @@ impl Codec {
             }
             Self::Deflate { level } => deflate(input, level, Flush::Finish),
             Self::Gzip => {
-                let mut crc = gzip::Crc::new();
+                let mut crc = gzip::Crc::default();
                 let blocks = gzip::compress_piece(input, &mut crc)?;
                 Ok([gzip::HEADER, &blocks, &gzip::trailer(&crc)].concat())
             }

@@ -18,10 +18,6 @@ pub struct Crc {
 }
 
 impl Crc {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Takes in the input of a later piece.
     pub fn combine(&mut self, later: &Self) {
         self.hasher.combine(&later.hasher);

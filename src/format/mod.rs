@@ -18,7 +18,6 @@ use bytes::Bytes;
 pub use row::{Metadata, OnInvalid, RawId, RowWriter};
 
 use self::codec::Codec;
-
 use crate::error::Result;
 use crate::memory::{KIB, MIB, Parked};
 use crate::protocol::catalog::ConfiguredStream;
@@ -182,7 +181,7 @@ impl Layout {
                 }
             }
             Container::Gzip => {
-                let mut crc = gzip::Crc::new();
+                let mut crc = gzip::Crc::default();
                 for chunk in chunks {
                     bytes.push(gzip::compress_piece(&chunk.bytes.into_contiguous()?, &mut crc)?);
                 }
@@ -217,7 +216,7 @@ impl Framer {
 
     /// The bytes to append to the object for this piece.
     pub fn add(&mut self, layout: &Layout, mut piece: Piece) -> Result<Vec<Bytes>> {
-        let mut end = self.size + piece.size();
+        let piece_size = piece.size();
         if self.size == 0 {
             let header = match layout.container {
                 Container::Gzip => {
@@ -226,7 +225,6 @@ impl Framer {
                 _ => layout.header.clone(),
             };
             self.size = header.len() as u64;
-            end += self.size;
             piece.bytes.insert(0, header);
         }
         match piece.summary {
@@ -234,7 +232,7 @@ impl Framer {
             Summary::Gzip(crc) => self.crc.combine(&crc),
             Summary::RowGroup(group) => self.row_groups.push((self.size, group)),
         }
-        self.size = end;
+        self.size += piece_size;
         Ok(piece.bytes)
     }
 

@@ -31,7 +31,7 @@ pub struct Compressor {
 impl Compressor {
     pub fn new(content: Stretch) -> Self {
         FILES.fetch_add(1, Relaxed);
-        Self { rest: content, pieces: VecDeque::new(), has_begun: false, crc: Some(Crc::new()) }
+        Self { rest: content, pieces: VecDeque::new(), has_begun: false, crc: Some(Crc::default()) }
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
@@ -41,7 +41,7 @@ impl Compressor {
         while self.rest.size() > 0 && self.pieces.len() < AHEAD.div_ceil(FILES.load(Relaxed)) {
             let piece = self.rest.split_to(PIECE);
             self.pieces.push_back(compute(move || {
-                let mut crc = Crc::new();
+                let mut crc = Crc::default();
                 Ok((gzip::compress_piece(&piece.read()?, &mut crc)?, crc))
             }));
         }

@@ -215,10 +215,7 @@ impl Upload {
                 Arc::new(OpenUpload { uploader, id, completed: AtomicBool::new(false) })
             }));
         });
-        receiver
-            .map(|started| started.unwrap_or_else(|_| Err(Error::transient("The upload was stopped."))))
-            .boxed()
-            .shared()
+        receiver.map(|started| started.map_err(stopped)?).boxed().shared()
     }
 }
 
