@@ -48,7 +48,8 @@ pub struct Cursor<'a> {
     at: usize,
     depth: u32,
     /// One past the last blank that was skipped.
-    last_blank: usize,
+        last_blank: usize,
+    crosses_lines: bool,
 }
 
 impl KeyPattern {
@@ -111,7 +112,12 @@ impl<'a> Span<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0, depth: 0, last_blank: 0 }
+        Self { bytes, at: 0, depth: 0, last_blank: 0, crosses_lines: false }
+    }
+
+    /// For JSON that may be laid out over several lines.
+    pub fn across_lines(bytes: &'a [u8]) -> Self {
+        Self { crosses_lines: true, ..Self::new(bytes) }
     }
 
     #[inline(always)]
@@ -133,7 +139,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn peek(&mut self) -> u8 {
         let mut byte = self.byte(self.at);
-        while byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\r') {
+        while byte <= b' ' && (matches!(byte, b' ' | b'\t' | b'\r') || (byte == b'\n' && self.crosses_lines)) {
             self.at += 1;
             self.last_blank = self.at;
             byte = self.byte(self.at);
