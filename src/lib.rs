@@ -13,4 +13,6 @@ pub mod mover;
 pub mod process;
 pub mod protocol;
 pub mod schema;
+#[cfg(feature = "source")]
+pub mod source;
 pub mod store;

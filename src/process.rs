@@ -1,29 +1,42 @@
 //! What every program does around its work: threads, signals and the exit code.
 
-use std::process::ExitCode;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{ExitCode, Termination};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
 
+/// For threads that run parsers which recurse.
+pub const STACK_SIZE: usize = 32 << 20;
+
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Runs `work`, and hands its error or a panic to `report`.
-pub fn run(report: fn(&Error), work: impl Future<Output = Result<()>>) -> ExitCode {
+pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Termination>>) -> ExitCode {
     std::panic::set_hook(Box::new(move |panic| {
         // The panic's own text could quote a record.
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        if IS_CATCHING.get() {
+            return;
+        }
         report(&Error::system(format!("Internal error at {place}. This is a bug in gcs-connector; please report it.")));
         std::process::exit(1);
     }));
     // Buffers are wanted again within moments, and memory that was given back costs a page fault for each page.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 5_000);
     // Failing here means that no thread can be started, which the next step reports.
-    let _ = rayon::ThreadPoolBuilder::new().thread_name(|_| "encode".into()).build_global();
+    let _ = rayon::ThreadPoolBuilder::new().thread_name(|_| "encode".into()).stack_size(STACK_SIZE).build_global();
     // These threads only sign, checksum and send; encoding has a pool of its own.
     let threads = cores().min(8);
     let result = match tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("upload")
+        .thread_stack_size(STACK_SIZE)
         .enable_all()
         .build()
     {
@@ -32,9 +45,22 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<()>>) -> ExitCo
             runtime.shutdown_background();
             result
         }
-        Err(error) => Err(Error::system(format!("Cannot start threads: {error}. Raise the process limits."))),
+        Err(error) => Err(no_threads(error)),
     };
-    result.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result.inspect_err(report).map_or(ExitCode::FAILURE, Termination::report)
+}
+
+pub fn no_threads(error: std::io::Error) -> Error {
+    Error::system(format!("Cannot start threads: {error}. Raise the process limits."))
+}
+
+/// Runs a library on a file that may be damaged. The error for a panic completes "Cannot read FILE: ".
+pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let was_catching = IS_CATCHING.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(was_catching);
+    let message = "its reader failed on it, so it is damaged or of an unsupported kind. Replace the file, or leave it out with `globs`.";
+    result.unwrap_or_else(|_| Err(Error::config(message)))
 }
 
 pub fn cores() -> usize {
@@ -61,4 +87,11 @@ pub fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
     let (sender, receiver) = tokio::sync::oneshot::channel();
     rayon::spawn(move || drop(sender.send(work())));
     receiver
+}
+
+/// The default of 64 KiB makes both ends sleep and wake for every few records.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, crate::memory::MIB);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from lake import Lake, Server, run_minio
+from reading import Files
 
 # Set before any client library is imported, so that none reaches past this machine or writes to the checkout.
 scratch = tempfile.TemporaryDirectory()
@@ -33,3 +34,8 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
 @pytest.fixture
 def lake(minio: Server, tmp_path: Path) -> Lake:
     return Lake(minio, tmp_path)
+
+
+@pytest.fixture
+def files(tmp_path: Path) -> Files:
+    return Files(tmp_path)

@@ -1,7 +1,7 @@
 //! The config, checked in full before any request is made. `spec.json` describes the same fields.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use serde_json::Value;
@@ -14,26 +14,20 @@ use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::settings::Settings;
 use crate::protocol::{output, read_json};
-use crate::store::Store;
-use crate::store::gcs::{Bucket, Credential, GcsStore, Patience};
-use crate::store::local::LocalStore;
+use crate::store::Place;
+use crate::store::gcs::{Bucket, Credential};
 
 const DEFAULT_PATH_FORMAT: &str = "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_";
 const DEFAULT_FILE_NAME: &str = "{part_number}{format_extension}";
 
 pub struct Config {
-    place: Place,
+    pub place: Place,
     pub format: Format,
     template: Template,
     overrides: Vec<Override>,
     pub max_object_size: u64,
     pub checkpoint_interval: Duration,
     pub on_invalid: OnInvalid,
-}
-
-enum Place {
-    Bucket(Box<Bucket>, Credential),
-    Folder(PathBuf),
 }
 
 struct Override {
@@ -89,15 +83,6 @@ impl Config {
         matches!(self.place, Place::Folder(_))
     }
 
-    pub fn open_store(&self, patience: Patience) -> Result<Arc<dyn Store>> {
-        Ok(match &self.place {
-            Place::Bucket(bucket, credential) => {
-                Arc::new(GcsStore::new((**bucket).clone(), credential.clone(), patience)?)
-            }
-            Place::Folder(folder) => Arc::new(LocalStore::new(folder.clone())),
-        })
-    }
-
     /// Warns of settings that work as written, but probably not as meant.
     pub fn warn_of_slips(&self) {
         let mut templates = [&self.template].into_iter().chain(self.overrides.iter().map(|rule| &rule.template));
@@ -145,14 +130,7 @@ fn size(settings: &Settings, name: &str, default: i64, unit: usize) -> Result<us
 }
 
 fn credential(settings: &Settings) -> Result<Credential> {
-    let from_file = |kind| {
-        // A hand-written config may hold the file as an object rather than as text.
-        let text = match settings.get("credentials_json") {
-            Some(file @ Value::Object(_)) => file.to_string(),
-            _ => settings.required_text("credentials_json")?.into(),
-        };
-        Credential::from_json(&text, "The config's `credential.credentials_json`", &[kind])
-    };
+    let from_file = |kind| Credential::from_setting(settings, "credentials_json", kind);
     let kinds =
         ["HMAC_KEY", "SERVICE_ACCOUNT", "WORKLOAD_IDENTITY_FEDERATION", "APPLICATION_DEFAULT"].map(|kind| (kind, kind));
     match settings.choice("credential_type", &kinds)? {

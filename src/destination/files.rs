@@ -12,8 +12,6 @@ use crate::error::{Error, Result};
 use crate::memory::KIB;
 use crate::store::Attributes;
 
-const DEFAULT_STAGING: &str = "/staging/files";
-
 pub struct StagedFile {
     path: PathBuf,
     pub key: String,
@@ -30,7 +28,7 @@ impl StagedFile {
         let reference: Reference = serde_json::from_slice(reference).map_err(
             |_| "has a `file_reference` without `staging_file_url` and `source_file_relative_path`. Check the source",
         )?;
-        let staging = std::env::var_os("AIRBYTE_STAGING_DIRECTORY").map_or(DEFAULT_STAGING.into(), PathBuf::from);
+        let staging = crate::protocol::staging_folder();
         let is_staged =
             |path: &PathBuf| path.is_file() && staging.canonicalize().is_ok_and(|staging| path.starts_with(staging));
         let path = reference.staging_file_url.canonicalize().ok().filter(is_staged).ok_or_else(|| {

@@ -79,7 +79,7 @@ impl Job {
         let spill = Spill::new(budget.held);
         Ok(Arc::new(Self {
             names: Names::new(streams.len()),
-            uploader: Uploader::new(config.open_store(patience)?, spill.clone(), budget.uploading),
+            uploader: Uploader::new(config.place.open(patience)?, spill.clone(), budget.uploading),
             streams,
             index,
             channels,

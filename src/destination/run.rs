@@ -274,7 +274,7 @@ impl Sequencer {
             .collect();
         if !unfinished.is_empty() {
             let explain = |(missing, names): (Missing, Vec<String>)| {
-                format!("For {}, {}.", super::summary::list(&names), missing.explain())
+                format!("For {}, {}.", output::list(&names), missing.explain())
             };
             let reasons: Vec<_> = unfinished.into_iter().map(explain).collect();
             self.fail(Error::transient(format!(

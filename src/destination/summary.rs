@@ -10,11 +10,10 @@ use serde_json::json;
 use super::findings::Findings;
 use super::job::Job;
 use crate::format::OnInvalid;
-use crate::protocol::output;
+use crate::protocol::output::{self, list};
 use crate::protocol::state::Count;
 
 const PLATFORM_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_LISTED: usize = 50;
 
 pub struct Summary {
     job: Arc<Job>,
@@ -163,11 +162,4 @@ impl Summary {
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-pub fn list(names: &[String]) -> String {
-    match names.split_at_checked(MAX_LISTED) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }

@@ -48,7 +48,7 @@ pub struct Cursor<'a> {
     at: usize,
     depth: u32,
     /// One past the last blank that was skipped.
-        last_blank: usize,
+    last_blank: usize,
     crosses_lines: bool,
 }
 

@@ -1,12 +1,12 @@
 //! Whether an object holds a file's content: by checksum where that can tell, and otherwise byte by byte.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use flate2::bufread::MultiGzDecoder;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
-use sirocco::{Format, inflate};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
@@ -36,21 +36,11 @@ pub async fn holds(
     let (mut object, mut expect) =
         (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), Expect(content));
     let compared = spawn_blocking(move || {
-        if gzip { unpack(&mut object, &mut expect) } else { io::copy(&mut object, &mut expect).map(drop) }
-            .map(|()| expect.0.size() == 0)
+        if gzip { io::copy(&mut MultiGzDecoder::new(object), &mut expect) } else { io::copy(&mut object, &mut expect) }
+            .map(|_| expect.0.size() == 0)
     });
     // An error that is not ours comes from bytes that differ or are no gzip.
     compared.await?.or_else(|error| error.downcast::<Error>().map_or(Ok(false), Err))
-}
-
-/// Every member, as `gunzip` does.
-fn unpack(packed: &mut impl BufRead, sink: &mut impl Write) -> io::Result<()> {
-    loop {
-        io::copy(&mut inflate::Reader::new(Format::Gzip, &mut *packed), sink)?;
-        if packed.fill_buf()?.is_empty() {
-            return Ok(());
-        }
-    }
 }
 
 async fn compressed_fingerprint(content: Stretch) -> Result<Fingerprint> {

@@ -6,7 +6,7 @@ pub mod output;
 pub mod settings;
 pub mod state;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
@@ -27,11 +27,20 @@ pub fn read_text(path: &Path, what: &str) -> Result<String> {
 ///
 /// Errors quote values of the wrong type, so read a file with secrets as a `Value`, which has no wrong types.
 pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str, shape: &str) -> Result<T> {
-    let text = read_text(path, what)?;
+    parse_json(&read_text(path, what)?, path, what, shape)
+}
+
+/// The second half of `read_json`.
+pub fn parse_json<T: DeserializeOwned>(text: &str, path: &Path, what: &str, shape: &str) -> Result<T> {
     let file = path.display();
-    serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(|error| {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| {
         Error::config(format!("The {what} file {file} is not valid JSON: {error}. Correct it there."))
     })?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         .map_err(|error| Error::config(format!("The {what} file {file} cannot be used: {error}. {shape}")))
+}
+
+/// Where files wait between a source and a destination.
+pub fn staging_folder() -> PathBuf {
+    std::env::var_os("AIRBYTE_STAGING_DIRECTORY").map_or("/staging/files".into(), PathBuf::from)
 }

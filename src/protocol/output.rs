@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 
+const MAX_LISTED: usize = 50;
+
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 static PROGRESS: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
@@ -68,12 +70,29 @@ fn log(level: &str, label: &str, message: &str) {
 }
 
 pub fn report_error(error: &Error) {
-    let emitted_at = chrono::Utc::now().timestamp_millis();
-    let error_body = json!({"message": error.message, "failure_type": error.failure});
-    send_unless_told(
-        &json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": emitted_at, "error": error_body}}),
-    );
+    send_unless_told(&trace("ERROR", "error", error_body(error)));
     tell(&format!("error: {error}"));
+}
+
+/// For a stream that fails while others go on.
+pub fn report_stream_error(stream: &str, error: &Error) {
+    let mut body = error_body(error);
+    body["stream_descriptor"] = json!({"name": stream});
+    send_unless_told(&trace("ERROR", "error", body));
+    tell(&format!("error in stream `{stream}`: {error}"));
+}
+
+/// For a command whose output is for a person.
+pub fn report_in_words(error: &Error) {
+    drop(writeln!(std::io::stderr(), "error: {error}"));
+}
+
+fn error_body(error: &Error) -> Value {
+    json!({"message": error.message, "failure_type": error.failure})
+}
+
+pub fn trace(kind: &str, field: &str, body: Value) -> Value {
+    json!({"type": "TRACE", "trace": {"type": kind, "emitted_at": chrono::Utc::now().timestamp_millis(), field: body}})
 }
 
 /// Answers `check`.
@@ -116,5 +135,12 @@ pub fn show_progress(line: impl FnOnce() -> String) {
 pub fn end_progress() {
     if let Some(bar) = &*PROGRESS {
         bar.finish_and_clear();
+    }
+}
+
+pub fn list(names: &[String]) -> String {
+    match names.split_at_checked(MAX_LISTED) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }

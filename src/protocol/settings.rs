@@ -24,7 +24,7 @@ impl<'a> Settings<'a> {
 
     /// `problem` completes a sentence about the field.
     pub fn invalid(&self, name: &str, problem: impl std::fmt::Display) -> Error {
-        Error::config(format!("The config's `{}{name}` {problem}.", self.path))
+        Error::config(format!("{} {problem}.", self.describe(name)))
     }
 
     pub fn require<T>(&self, name: &str, value: Option<T>) -> Result<T> {
@@ -73,6 +73,36 @@ impl<'a> Settings<'a> {
             Some(Value::String(text)) => Ok(Some(text.as_str()).filter(|text| !text.is_empty())),
             _ => self.text(name),
         }
+    }
+
+    /// Whether the field is there, as text of nothing but spaces.
+    pub fn is_blank(&self, name: &str) -> bool {
+        self.value[name].as_str().is_some_and(|text| text.trim_matches(' ').is_empty())
+    }
+
+    /// One text stands for a list of one.
+    pub fn texts(&self, name: &str) -> Result<Option<Vec<String>>> {
+        let text = |item: &Value| item.as_str().map(String::from);
+        let texts = |value: &Value| match value {
+            Value::Array(items) => items.iter().map(text).collect(),
+            _ => text(value).map(|only| vec![only]),
+        };
+        self.get(name)
+            .map(|value| texts(value).ok_or_else(|| self.invalid(name, "must be a list of texts in quotes")))
+            .transpose()
+    }
+
+    /// JSON in a string. A hand-written config may hold it as an object instead.
+    pub fn json_text(&self, name: &str) -> Result<Option<String>> {
+        match self.get(name) {
+            Some(object @ Value::Object(_)) => Ok(Some(object.to_string())),
+            _ => Ok(self.text(name)?.map(String::from)),
+        }
+    }
+
+    /// How errors name the field.
+    pub fn describe(&self, name: &str) -> String {
+        format!("The config's `{}{name}`", self.path)
     }
 
     pub fn integer(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {

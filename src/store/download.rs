@@ -32,13 +32,18 @@ pub fn download(
         // A task, so that a slow reader does not stall a request.
         AbortOnDropHandle::new(tokio::spawn(async move {
             let (store, key, etag) = &*object;
-            let bytes = store.read(key, etag.as_deref(), start..end).await?;
-            bytes.filter(|bytes| bytes.len() as u64 == end - start).ok_or_else(replaced)
+            read_exactly(&**store, key, etag.as_deref(), start..end).await
         }))
     };
     stream::iter(range.step_by(piece).map(fetch)).buffered(ahead).map(|bytes| bytes?).boxed()
 }
 
-pub(super) fn replaced() -> Error {
+/// The object must reach to the range's end.
+pub async fn read_exactly(store: &dyn Store, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Bytes> {
+    let len = range.end - range.start;
+    store.read(key, etag, range).await?.filter(|bytes| bytes.len() as u64 == len).ok_or_else(replaced)
+}
+
+pub fn replaced() -> Error {
     Error::transient("The object was replaced or deleted while it was read. Run again.")
 }

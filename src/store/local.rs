@@ -51,7 +51,7 @@ impl LocalStore {
                     Error::system(format!("Cannot write under {folder}: {error}. Free some disk space and run again."))
                 }
                 _ => Error::config(format!(
-                    "Cannot use {folder}: {error}. Give --local-dir a folder that you may write to."
+                    "Cannot use {folder}: {error}. Give --local-dir a folder that you may read and write."
                 )),
             }
         })
@@ -176,6 +176,7 @@ impl Store for LocalStore {
             Ok(Some(ObjectInfo {
                 size: file.len(),
                 crc32c: None,
+                is_gzip_encoded: false,
                 etag: Some(etag_of(&file)),
                 metadata: metadata.unwrap_or_default(),
             }))
@@ -196,6 +197,29 @@ impl Store for LocalStore {
             Some((found, _)) if etag.is_some_and(|etag| etag != found) => Err(replaced()),
             read => Ok(read.map(|(_, bytes)| bytes.into())),
         }
+    }
+
+    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>> {
+        let Some(object) = self.head(key).await? else { return Ok(None) };
+        Ok(self.read(key, etag, 0..object.size).await?.map(|bytes| (object, bytes)))
+    }
+
+    async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool> {
+        let (original, copy, etag) = (self.path(&from.key), self.path(to), from.etag.clone());
+        self.blocking(move |_| {
+            let Some(mut original) = unless_missing(File::open(original))? else { return Ok(false) };
+            if Some(etag_of(&original.metadata()?)) != etag {
+                return Ok(false);
+            }
+            let mut copy = File::create(with_parent(&copy)?)?;
+            io::copy(&mut original, &mut copy).and_then(|_| copy.sync_data()).map(|()| true)
+        })
+        .await
+    }
+
+    async fn delete_version(&self, entry: &Entry) -> Result<bool> {
+        let is_same = self.head(&entry.key).await?.is_some_and(|now| now.etag == entry.etag);
+        if is_same { self.delete(&entry.key).await.map(|()| true) } else { Ok(false) }
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

@@ -9,11 +9,13 @@ mod upload;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-pub use download::{Pace, download};
+pub use download::{Pace, download, read_exactly, replaced};
 pub use fingerprint::{Fingerprint, Fingerprinter};
 pub use payload::{Guard, Payload, Stretch, stopped, unreadable};
 pub use upload::{LEAST_PART_SIZE, Upload, Uploader};
@@ -49,6 +51,8 @@ pub struct ObjectInfo {
     /// GCS leaves it out under a customer-managed key.
     pub crc32c: Option<u32>,
     pub etag: Option<String>,
+    /// Whether it is stored with `Content-Encoding: gzip`.
+    pub is_gzip_encoded: bool,
     pub metadata: Metadata,
 }
 
@@ -96,8 +100,34 @@ pub trait Store: Send + Sync {
     /// It fails if the object no longer has this `etag`.
     async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>>;
 
+    /// All the stored bytes, verified; `None` if there is no object with this `etag`.
+    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>>;
+
+    /// Returns false, and copies nothing, if the object is no longer the version that was listed.
+    async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool>;
+
+    /// Returns false, and deletes nothing, if the object is no longer the version that was listed.
+    async fn delete_version(&self, entry: &Entry) -> Result<bool>;
+
     /// An object that is already gone is no error.
     async fn delete(&self, key: &str) -> Result<()>;
+}
+
+/// Which store a config names.
+pub enum Place {
+    Bucket(Box<gcs::Bucket>, gcs::Credential),
+    Folder(PathBuf),
+}
+
+impl Place {
+    pub fn open(&self, patience: gcs::Patience) -> Result<Arc<dyn Store>> {
+        Ok(match self {
+            Self::Bucket(bucket, credential) => {
+                Arc::new(gcs::GcsStore::new((**bucket).clone(), credential.clone(), patience)?)
+            }
+            Self::Folder(folder) => Arc::new(local::LocalStore::new(folder.clone())),
+        })
+    }
 }
 
 /// Walks every page of a listing.

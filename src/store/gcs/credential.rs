@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::endpoint::may_issue_tokens;
 use crate::error::{Error, Result};
+use crate::protocol::settings::Settings;
 
 /// Has no `Debug`, so that it cannot be logged.
 #[derive(Clone)]
@@ -15,6 +16,11 @@ pub enum Credential {
     },
     /// The content of a Google credentials file.
     File(Value),
+    /// A user's credentials file, and a token that is used for as long as GCS takes it.
+    User {
+        file: Value,
+        access_token: Option<SecretString>,
+    },
     ApplicationDefault,
 }
 
@@ -27,6 +33,11 @@ impl Credential {
             ));
         }
         Ok(Self::Hmac { access_id: access_id.into(), secret: secret.trim().into() })
+    }
+
+    /// From a field that holds a credentials file of this type.
+    pub fn from_setting(settings: &Settings, name: &str, kind: &str) -> Result<Self> {
+        Self::from_json(&settings.require(name, settings.json_text(name)?)?, &settings.describe(name), &[kind])
     }
 
     /// Reads a credentials file that is not trusted. `what` names it in errors; `kinds` are the types that it may have.

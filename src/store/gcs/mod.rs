@@ -18,13 +18,16 @@ pub use credential::Credential;
 pub use endpoint::Bucket;
 use percent_encoding::percent_decode_str;
 use quick_xml::escape::escape;
+pub use request::encode_path;
 pub use retry::Patience;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-use self::request::{Client, Operation, Request};
-use super::download::replaced;
-use super::{Attributes, Entry, Fingerprint, ObjectInfo, Page, Part, Payload, Store, UploadId};
+use self::request::{Client, Operation, Reply, Request};
+
+use super::{
+    Attributes, Entry, Fingerprint, Fingerprinter, ObjectInfo, Page, Part, Payload, Store, UploadId, replaced,
+};
 use crate::error::{Error, Result};
 
 pub struct GcsStore {
@@ -59,6 +62,16 @@ impl GcsStore {
     async fn remove(&self, request: Request<'_>) -> Result<()> {
         let reply = self.client.send(&request, &mut self.client.retry(&request)).await?;
         if reply.is_missing() { Ok(()) } else { self.client.accept(&request, reply).map(drop) }
+    }
+
+    /// `None` if the object is gone, or is no longer the version that the request names.
+    fn unless_changed(&self, request: &Request, reply: Reply) -> Result<Option<Reply>> {
+        if reply.is_missing() || reply.status == 412 { Ok(None) } else { self.client.accept(request, reply).map(Some) }
+    }
+
+    async fn act_on_version(&self, request: Request<'_>) -> Result<bool> {
+        let reply = self.client.send(&request, &mut self.client.retry(&request)).await?;
+        Ok(self.unless_changed(&request, reply)?.is_some())
     }
 
     /// Deletes an object whose checksum is not that of the bytes that were sent.
@@ -206,21 +219,11 @@ impl Store for GcsStore {
         if reply.is_missing() {
             return Ok(None);
         }
-        let reply = self.client.accept(&request, reply)?;
-        let size = reply
-            .header("x-goog-stored-content-length")
-            .or(reply.header("content-length"))
-            .and_then(|size| size.parse().ok());
-        Ok(Some(ObjectInfo {
-            size: size.unwrap_or(0),
-            crc32c: reply.crc32c(),
-            etag: reply.header("etag").map(String::from),
-            metadata: reply.metadata(),
-        }))
+        Ok(Some(self.client.accept(&request, reply)?.object()))
     }
 
     async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>> {
-        let request = Request::new(Operation::Get, key).range(range.clone(), etag);
+        let request = Request::new(Operation::Get, key).range(range.clone()).if_match(etag);
         let reply = self.client.send(&request, &mut self.client.retry(&request)).await?;
         let within = |body: &Bytes, offset: u64| offset.min(body.len() as u64) as usize;
         match reply.status {
@@ -231,6 +234,34 @@ impl Store for GcsStore {
             200 => Ok(Some(reply.body.slice(within(&reply.body, range.start)..within(&reply.body, range.end)))),
             _ => Ok(Some(self.client.accept(&request, reply)?.body)),
         }
+    }
+
+    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>> {
+        let request = Request::new(Operation::Get, key).if_match(etag);
+        let mut retry = self.client.retry(&request);
+        loop {
+            let Some(reply) = self.unless_changed(&request, self.client.send(&request, &mut retry).await?)? else {
+                return Ok(None);
+            };
+            let (object, mut fingerprinter) = (reply.object(), Fingerprinter::default());
+            fingerprinter.update(&reply.body);
+            if object.crc32c.is_none_or(|crc| crc == fingerprinter.finish().crc32c) {
+                return Ok(Some((object, reply.body)));
+            }
+            retry.pause("the download does not match its CRC32C").await?;
+        }
+    }
+
+    async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool> {
+        self.act_on_version(Request::new(Operation::Copy, to).of_version(from)).await
+    }
+
+    async fn delete_version(&self, entry: &Entry) -> Result<bool> {
+        // Not every store that lacks generations heeds an ETag on a delete.
+        if entry.generation.is_none() && self.head(&entry.key).await?.is_none_or(|now| now.etag != entry.etag) {
+            return Ok(false);
+        }
+        self.act_on_version(Request::new(Operation::Delete, &entry.key).of_version(entry)).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

@@ -20,16 +20,18 @@ use tokio::time::Instant;
 use super::endpoint::may_receive_tokens;
 use super::refusal::{self, Complaint, causes};
 use super::retry::Retry;
-use super::sign::Signer;
+use super::sign::{AWS, Dialect, GOOGLE, Signer};
 use super::token::Tokens;
 use super::{Bucket, Credential, Patience};
 use crate::error::{Error, Result};
-use crate::store::{Attributes, Metadata, Payload, UploadId};
+use crate::store::{Attributes, Entry, Metadata, ObjectInfo, Payload, UploadId};
 
 /// GCS checks the signature against the path as it was sent, and fails on other characters that are left bare.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ENCODED_IN_PATH: &AsciiSet = &ENCODED.remove(b'/');
 const MAX_KEY_BYTES: usize = 1024;
+/// The most memory that a reply gets on the word of its length.
+const MAX_RESERVED: u64 = 8 << 20;
 const MAX_TOKEN_RENEWALS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,7 @@ pub enum Operation {
     List,
     Head,
     Get,
+    Copy,
     Delete,
 }
 
@@ -54,6 +57,8 @@ pub struct Request<'a> {
     md5: Option<String>,
     range: Option<Range<u64>>,
     etag: Option<&'a str>,
+    /// The object that is deleted or copied, which must still be this version.
+    version: Option<&'a Entry>,
 }
 
 pub struct Reply {
@@ -86,6 +91,10 @@ enum Login {
     Bearer(Tokens),
 }
 
+pub fn encode_path(key: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(key, ENCODED_IN_PATH)
+}
+
 impl Operation {
     /// The method, what it does, and the permission that it needs.
     pub fn facts(self) -> (Method, &'static str, &'static str) {
@@ -104,6 +113,7 @@ impl Operation {
             Self::List => (Method::GET, "list objects", "storage.objects.list"),
             Self::Head => (Method::HEAD, "read an object's metadata", "storage.objects.get"),
             Self::Get => (Method::GET, "read an object", "storage.objects.get"),
+            Self::Copy => (Method::PUT, "copy an object", "storage.objects.get and storage.objects.create"),
             Self::Delete => (Method::DELETE, "delete an object", "storage.objects.delete"),
         }
     }
@@ -120,6 +130,7 @@ impl<'a> Request<'a> {
             md5: None,
             range: None,
             etag: None,
+            version: None,
         }
     }
 
@@ -140,8 +151,16 @@ impl<'a> Request<'a> {
         Self { body: Some(body), ..self }
     }
 
-    pub fn range(self, range: Range<u64>, etag: Option<&'a str>) -> Self {
-        Self { range: Some(range), etag, ..self }
+    pub fn range(self, range: Range<u64>) -> Self {
+        Self { range: Some(range), ..self }
+    }
+
+    pub fn if_match(self, etag: Option<&'a str>) -> Self {
+        Self { etag, ..self }
+    }
+
+    pub fn of_version(self, version: &'a Entry) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     pub async fn with_md5(mut self) -> Result<Self> {
@@ -172,7 +191,19 @@ impl Reply {
         Some(u32::from_be_bytes(BASE64_STANDARD.decode(encoded).ok()?.try_into().ok()?))
     }
 
-    pub fn metadata(&self) -> Metadata {
+    /// What a reply to HEAD, or to a GET of the whole object, says of it.
+    pub fn object(&self) -> ObjectInfo {
+        let stored = |name: &str| self.header(&format!("x-goog-stored-{name}")).or(self.header(name));
+        ObjectInfo {
+            size: stored("content-length").and_then(|size| size.parse().ok()).unwrap_or(0),
+            crc32c: self.crc32c(),
+            etag: self.header("etag").map(String::from),
+            is_gzip_encoded: stored("content-encoding").is_some_and(|encoding| encoding.eq_ignore_ascii_case("gzip")),
+            metadata: self.metadata(),
+        }
+    }
+
+    fn metadata(&self) -> Metadata {
         let entries = self.headers.iter().filter_map(|(name, value)| {
             let name = ["x-amz-meta-", "x-goog-meta-"].iter().find_map(|prefix| name.as_str().strip_prefix(prefix))?;
             Some((name.to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
@@ -195,8 +226,9 @@ impl Client {
                     "Google credentials are sent only to https://*.googleapis.com or to loopback. Change `gcs_endpoint`, or use an HMAC key.",
                 ));
             }
-            Credential::File(file) => Login::Bearer(Tokens::new(Some(file))?),
-            Credential::ApplicationDefault => Login::Bearer(Tokens::new(None)?),
+            Credential::File(file) => Login::Bearer(Tokens::new(Some(file), None)?),
+            Credential::User { file, access_token } => Login::Bearer(Tokens::new(Some(file), access_token)?),
+            Credential::ApplicationDefault => Login::Bearer(Tokens::new(None, None)?),
         };
         // One HTTP/2 connection is several times slower than many of HTTP/1.1. A redirect would carry the token along.
         let mut http = reqwest::Client::builder()
@@ -259,14 +291,13 @@ impl Client {
             let mut headers = self.headers(request);
             let mut bearer = None;
             match &self.login {
-                Login::Hmac { access_id, secret } => {
-                    Signer { access_id, secret: secret.expose_secret(), region: &self.bucket.region }.sign(
-                        method.as_str(),
-                        &url,
-                        &mut headers,
-                        chrono::Utc::now(),
-                    )
+                Login::Hmac { access_id, secret } => Signer {
+                    access_id,
+                    secret: secret.expose_secret(),
+                    region: &self.bucket.region,
+                    dialect: self.dialect(request),
                 }
+                .sign(method.as_str(), &url, &mut headers, chrono::Utc::now()),
                 Login::Bearer(tokens) => match tokens.get(retry.patience.stall).await? {
                     Ok(token) => {
                         headers.insert("authorization".into(), format!("Bearer {}", token.text));
@@ -321,12 +352,7 @@ impl Client {
         }
         let mut url = self.bucket.endpoint.clone();
         let slash = if key.is_empty() { "" } else { "/" };
-        let path = format!(
-            "{}/{}{slash}{}",
-            url.path().trim_end_matches('/'),
-            self.bucket.name,
-            utf8_percent_encode(key, ENCODED_IN_PATH)
-        );
+        let path = format!("{}/{}{slash}{}", url.path().trim_end_matches('/'), self.bucket.name, encode_path(key));
         url.set_path(&path);
         let pair = |(name, value): (&&str, &String)| match value.as_str() {
             "" => name.to_string(),
@@ -337,14 +363,33 @@ impl Client {
         Ok(url)
     }
 
+    /// GCS refuses a mix of the two. It ignores Amazon's headers under a token, and Amazon's preconditions always.
+    fn dialect(&self, request: &Request) -> Dialect {
+        let has_generation = request.version.is_some_and(|version| version.generation.is_some());
+        if matches!(self.login, Login::Hmac { .. }) && !has_generation { AWS } else { GOOGLE }
+    }
+
     fn headers(&self, request: &Request) -> BTreeMap<String, String> {
-        // GCS refuses a mix of the two prefixes, and under a token it drops `x-amz-` metadata in silence.
-        let prefix = if matches!(self.login, Login::Hmac { .. }) { "x-amz" } else { "x-goog" };
+        let prefix = self.dialect(request).prefix;
         let mut headers = BTreeMap::new();
         headers.extend(request.md5.clone().map(|md5| ("content-md5".into(), md5)));
         if let Some(Attributes { content_type, metadata }) = request.attributes {
             headers.insert("content-type".into(), content_type.to_string());
             headers.extend(metadata.iter().map(|(name, value)| (format!("{prefix}-meta-{name}"), value.clone())));
+        }
+        if let Some(Entry { key, generation, etag, .. }) = request.version {
+            let is_copy = request.operation == Operation::Copy;
+            let source = format!("{prefix}-copy-source");
+            let precondition = match generation {
+                Some(generation) if is_copy => Some((format!("{source}-if-generation-match"), generation.to_string())),
+                Some(generation) => Some((format!("{prefix}-if-generation-match"), generation.to_string())),
+                // Other stores have no generations, but heed an ETag.
+                None => etag
+                    .clone()
+                    .map(|etag| (if is_copy { format!("{source}-if-match") } else { "if-match".into() }, etag)),
+            };
+            headers.extend(precondition);
+            headers.extend(is_copy.then(|| (source, format!("{}/{}", self.bucket.name, encode_path(key)))));
         }
         headers
     }
@@ -363,8 +408,11 @@ impl Client {
             attempt = attempt.header("content-length", request.body.map_or(0, |body| body.fingerprint.size));
         }
         if let Some(Range { start, end }) = request.range {
-            // Without this encoding, GCS unpacks a gzip-encoded object and ignores the range. It must stay unsigned.
-            attempt = attempt.header("range", format!("bytes={start}-{}", end - 1)).header("accept-encoding", "gzip");
+            attempt = attempt.header("range", format!("bytes={start}-{}", end - 1));
+        }
+        if matches!(request.operation, Operation::Get | Operation::Head) {
+            // Without this, GCS unpacks a gzip-encoded object and ignores a range. It must stay unsigned.
+            attempt = attempt.header("accept-encoding", "gzip");
         }
         if let Some(etag) = request.etag {
             attempt = attempt.header("if-match", etag);
@@ -384,6 +432,7 @@ impl Client {
             let mut response = attempt.send().await?;
             let (status, headers, mut body) =
                 (response.status().as_u16(), std::mem::take(response.headers_mut()), Vec::new());
+            body.reserve(response.content_length().unwrap_or(0).min(MAX_RESERVED) as usize);
             while let Some(chunk) = response.chunk().await? {
                 progress.lock().at = Instant::now();
                 body.extend_from_slice(&chunk);

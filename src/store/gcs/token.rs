@@ -9,6 +9,7 @@ use google_cloud_auth::credentials::{
     user_account,
 };
 use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -20,6 +21,8 @@ pub struct Tokens {
     file: Option<Value>,
     /// With the number of times that it was started afresh.
     source: Mutex<(u64, AccessTokenCredentials)>,
+    /// Used until it is refused.
+    given: Option<SecretString>,
     has_worked: AtomicBool,
     first_failure: OnceLock<Instant>,
 }
@@ -30,10 +33,11 @@ pub struct Token {
 }
 
 impl Tokens {
-    pub fn new(file: Option<Value>) -> Result<Self> {
+    pub fn new(file: Option<Value>, given: Option<SecretString>) -> Result<Self> {
         Ok(Self {
             source: Mutex::new((0, build(file.clone())?)),
             file,
+            given,
             has_worked: false.into(),
             first_failure: OnceLock::new(),
         })
@@ -42,6 +46,9 @@ impl Tokens {
     /// The inner error is worth another try.
     pub async fn get(&self, patience: Duration) -> Result<Result<Token, String>> {
         let (source, credentials) = self.source.lock().clone();
+        if let Some(token) = self.given.as_ref().filter(|_| source == 0) {
+            return Ok(Ok(Token { text: token.expose_secret().into(), source }));
+        }
         let failure = match tokio::time::timeout(patience, credentials.access_token()).await {
             Ok(Ok(token)) => {
                 self.has_worked.store(true, Relaxed);

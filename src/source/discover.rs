@@ -1,0 +1,118 @@
+//! The schemas of streams.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::config::{Schema, Stream};
+use super::object::{Feed, for_each_file};
+use super::record::{DISCOVERED_COLUMNS, FILE_COLUMNS};
+use super::schema::{Columns, Kind, add_column, nullable};
+use super::{Source, filter};
+use crate::error::{Error, Failure, Result};
+use crate::protocol::output;
+use crate::store::Entry;
+
+/// The members of an archive that are looked at.
+const MAX_MEMBERS: usize = 10;
+
+pub fn run(source: &Source) -> Result<()> {
+    let streams: Vec<_> = source.config.streams.iter().collect();
+    let describe = |(stream, files): (&&Stream, Vec<_>)| {
+        let mut described = json!({
+            "name": stream.name,
+            "json_schema": json_schema(source, stream, &files)?,
+            "supported_sync_modes": ["full_refresh", "incremental"],
+            "source_defined_cursor": true,
+            "default_cursor_field": [FILE_COLUMNS[0]],
+            "is_resumable": true,
+            "is_file_based": source.config.is_raw,
+        });
+        if let Some(key) = &stream.primary_key {
+            described["source_defined_primary_key"] = json!([[key]]);
+        }
+        Ok(described)
+    };
+    let streams: Vec<_> = streams.iter().zip(source.list(&streams)?).map(describe).collect::<Result<_>>()?;
+    output::send(&json!({"type": "CATALOG", "catalog": {"streams": streams}}));
+    Ok(())
+}
+
+pub fn json_schema(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Result<Value> {
+    let object = |columns: Columns| json!({"type": "object", "properties": Map::from_iter(columns)});
+    let file_columns = FILE_COLUMNS.map(|name| (name.into(), Kind::String.schema()));
+    let found = match (&stream.schema, stream.format.fixed_columns()) {
+        (_, Some(fixed)) if source.config.is_raw => return Ok(object(all_nullable(fixed))),
+        (Schema::None, _) => None,
+        (Schema::Given(given), _) => Some(given.clone()),
+        (_, Some(fixed)) => Some(all_nullable(fixed)),
+        _ if files.is_empty() => None,
+        (Schema::Newest(count), _) => Some(infer(source, stream, &files[files.len().saturating_sub(*count)..])?),
+        (Schema::FirstFound, _) => {
+            let first = files.iter().min_by_key(|file| &file.key).cloned();
+            Some(infer(source, stream, first.as_slice())?)
+        }
+    };
+    let Some(mut columns) = found else {
+        return Ok(object([("data".into(), Kind::Object.schema())].into_iter().chain(file_columns).collect()));
+    };
+    let partitions = files.iter().filter(|_| stream.parses_partitions).flat_map(|file| filter::partitions(&file.key));
+    columns.extend(partitions.map(|(name, _)| (name, nullable(Kind::String.schema()))));
+    if let Some(wanted) = &stream.read_columns {
+        let is_added =
+            |name: &str| FILE_COLUMNS.contains(&name) || stream.extra_columns.iter().any(|(extra, _)| extra == name);
+        if let Some(missing) = wanted.iter().find(|name| !columns.contains_key(*name) && !is_added(name)) {
+            return Err(Error::config(format!(
+                "Stream `{}` has no column `{missing}`, which its `read_columns` names. Correct the name, or declare the column in `input_schema`.",
+                stream.name
+            )));
+        }
+        columns.retain(|name, _| wanted.contains(name));
+    }
+    columns.extend(stream.extra_columns.iter().map(|(name, _)| (name.clone(), nullable(Kind::String.schema()))));
+    columns.retain(|name, _| !FILE_COLUMNS.contains(&name.as_str()));
+    let names: Vec<_> = columns.keys().cloned().collect();
+    columns.extend(file_columns);
+    let mut schema = object(columns);
+    schema[DISCOVERED_COLUMNS] = names.into();
+    Ok(schema)
+}
+
+/// A column that was only ever null is taken as text, which holds whatever comes later.
+fn all_nullable(columns: Columns) -> Columns {
+    let widen = |schema| nullable(if schema == Kind::Null.schema() { Kind::String.schema() } else { schema });
+    columns.into_iter().map(|(name, schema)| (name, widen(schema))).collect()
+}
+
+/// A file that cannot be parsed is left out, since a sync will name it anyway.
+fn infer(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Result<Columns> {
+    let (mut columns, mut failures) = (Columns::new(), Vec::new());
+    for file in files {
+        let (object, mut members) = (source.object(file), 0);
+        let mut feed = Feed::new(vec![object.clone()], stream.format.access(), Feed::GLANCE);
+        let result = for_each_file(&mut feed, &object, &mut |label, input| {
+            stream
+                .format
+                .columns(input)?
+                .into_iter()
+                .for_each(|(name, schema)| add_column(&mut columns, &name, schema));
+            members += 1;
+            Ok(if label == object.uri || members == MAX_MEMBERS { Break(()) } else { Continue(()) })
+        });
+        match result {
+            Err(error) if error.failure != Failure::Config => return Err(error),
+            result => failures.extend(result.err()),
+        }
+    }
+    if columns.is_empty() {
+        return Err(failures.into_iter().next().unwrap_or_else(|| {
+            Error::config(format!(
+                "The newest files of stream `{}` have no columns. Check its `globs` and `format`, or give it an `input_schema`.",
+                stream.name
+            ))
+        }));
+    }
+    failures.iter().for_each(|error| output::warn(&format!("A file was left out of the schema. {error}")));
+    Ok(all_nullable(columns))
+}

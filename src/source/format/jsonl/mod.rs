@@ -1,0 +1,261 @@
+//! JSON objects: one a line, laid out over several, or all in one array. Values are copied, never converted.
+
+mod rows;
+
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use hashbrown::HashMap;
+use indexmap::IndexMap;
+
+use self::rows::Layout;
+use super::blocks::{Block, Blocks};
+use super::dates::{Dates, Spelling};
+use super::{Format, SAMPLE_SIZE};
+use crate::error::{Error, Result};
+use crate::json::{Cursor, Fault, KeyPattern, MAX_DEPTH, Span, Token, append_prefix};
+use crate::protocol::settings::Settings;
+use crate::source::object::{Input, encoding};
+use crate::source::record::{Batch, Column, Place, Records, Shape};
+use crate::source::schema::{self, Columns, Kind, Kinds};
+
+pub struct Jsonl {
+    encoding: &'static Encoding,
+    dates: Arc<Dates>,
+}
+
+/// Takes the objects of a block.
+trait Sink {
+    /// Reads the object whose brace is next.
+    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), Fault>;
+    fn accept(&mut self, place: impl FnOnce() -> Place) -> Result<()>;
+    fn reject(&mut self, place: impl FnOnce() -> Place, problem: &str) -> Result<()>;
+}
+
+struct Writer<'a> {
+    batch: &'a mut Batch,
+    shape: Arc<Shape>,
+    dates: &'a Dates,
+    /// The keys that were met. The first stands for the opening brace.
+    keys: Vec<Key>,
+    by_spelling: HashMap<Vec<u8>, usize>,
+}
+
+struct Key {
+    pattern: KeyPattern,
+    column: Option<Column>,
+    /// The key that followed this one last time, and so probably will again.
+    next: usize,
+}
+
+struct Sampler<'a> {
+    dates: &'a Dates,
+    columns: IndexMap<String, (Kinds, Spelling)>,
+    object: Vec<(String, Kind, Option<Vec<u8>>)>,
+    first_flaw: Option<Error>,
+}
+
+impl Jsonl {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        Ok(Self { encoding: encoding(settings)?.unwrap_or(UTF_8), dates: Dates::new(settings)?.into() })
+    }
+
+    /// `visit` returns whether to go on.
+    fn for_each_block(&self, input: Input, mut visit: impl FnMut(Layout, Block) -> Result<bool>) -> Result<()> {
+        let remedy = "Write the file with one object a line.";
+        let mut blocks = Blocks::new(input.text(self.encoding), remedy);
+        let layout = loop {
+            let Some(block) = blocks.next(<[u8]>::len)? else { return Ok(()) };
+            if let Some(first) = block.text.iter().position(|byte| !byte.is_ascii_whitespace()) {
+                let is_array = block.text[first] == b'[';
+                blocks.put_back(&block, first + usize::from(is_array));
+                break if is_array { Layout::Array } else { Layout::Sequence };
+            }
+        };
+        while let Some(block) = blocks.next(|text| layout.whole_rows(text))? {
+            let is_last = block.is_last;
+            if !visit(layout, block)? || is_last {
+                return Ok(());
+            }
+        }
+        if layout == Layout::Array { Err(unclosed_array()) } else { Ok(()) }
+    }
+}
+
+fn unclosed_array() -> Error {
+    Error::config("its array is never closed, so the file is cut short. Replace it.")
+}
+
+impl Format for Jsonl {
+    fn columns(&self, input: Input) -> Result<Columns> {
+        let mut sampler =
+            Sampler { dates: &self.dates, columns: IndexMap::new(), object: Vec::new(), first_flaw: None };
+        let mut sampled = 0;
+        self.for_each_block(input, |layout, block| {
+            sampled += block.text.len();
+            parse(layout, &block, &mut sampler).map(|()| sampled < SAMPLE_SIZE)
+        })?;
+        if let Some(flaw) = sampler.first_flaw.filter(|_| sampler.columns.is_empty()) {
+            return Err(flaw);
+        }
+        let schema = |(kinds, spelling): (Kinds, Spelling)| match spelling.schema() {
+            Some(date) if kinds.with(Kind::Null) == Kinds::of(&schema::nullable(date.clone())) => date,
+            _ => kinds.schema(),
+        };
+        Ok(sampler.columns.into_iter().map(|(name, seen)| (name, schema(seen))).collect())
+    }
+
+    fn read(&self, input: Input, records: &mut Records) -> Result<()> {
+        self.for_each_block(input, |layout, block| {
+            let dates = self.dates.clone();
+            let size = block.text.len();
+            let job = move |batch: &mut Batch| {
+                let keys = vec![Key { pattern: KeyPattern::new(""), column: None, next: 0 }];
+                let mut writer =
+                    Writer { shape: batch.shape(), batch, dates: &dates, keys, by_spelling: HashMap::new() };
+                parse(layout, &block, &mut writer)
+            };
+            records.spawn(size, job).map(|()| true)
+        })
+    }
+}
+
+fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
+    let mut at = 0;
+    loop {
+        at = block.text.len() - block.text[at..].trim_ascii_start().len();
+        let (text, place) = (&block.text[at..], || block.place(at));
+        match (layout, text) {
+            (Layout::Array, []) if block.is_last => return Err(unclosed_array()),
+            (_, []) => return Ok(()),
+            (Layout::Array, [b']', rest @ ..]) if block.is_last && rest.trim_ascii().is_empty() => return Ok(()),
+            (Layout::Array, [b']', ..]) => {
+                return Err(Error::config(format!(
+                    "{} ends the file's array, but more follows. Write one array of objects, or one object a line.",
+                    place()
+                )));
+            }
+            _ => {}
+        }
+        let mut cursor = Cursor::across_lines(text);
+        let outcome = if text[0] == b'{' { sink.object(text, &mut cursor) } else { Err(Fault::Syntax) };
+        match outcome.and_then(|()| separator(layout, &text[cursor.position()..]).ok_or(Fault::Syntax)) {
+            Ok(separator) => {
+                sink.accept(place)?;
+                at += cursor.position() + separator;
+            }
+            Err(fault) => {
+                match fault {
+                    Fault::Syntax => sink.reject(place, "is not a valid JSON object")?,
+                    Fault::TooDeep => {
+                        sink.reject(place, &format!("is nested over {MAX_DEPTH} deep, which is the limit"))?
+                    }
+                }
+                at = layout.past_bad_row(&block.text, at);
+            }
+        }
+    }
+}
+
+/// The length of what parts an object from the next; `None` if something else follows it.
+#[inline]
+fn separator(layout: Layout, rest: &[u8]) -> Option<usize> {
+    if layout == Layout::Sequence {
+        let next = rest.iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+        return matches!(next, None | Some(b'\n' | b'\r' | b'{')).then_some(0);
+    }
+    match rest.trim_ascii_start() {
+        [b',', after @ ..] => Some(rest.len() - after.len()),
+        [] | [b']', ..] => Some(0),
+        _ => None,
+    }
+}
+
+impl Writer<'_> {
+    #[inline(never)]
+    fn read_key(&mut self, cursor: &mut Cursor) -> Result<usize, Fault> {
+        let key = cursor.key()?;
+        Ok(*self.by_spelling.entry_ref(key.raw()).or_insert_with(|| {
+            let name = key.to_text();
+            self.keys.push(Key { pattern: KeyPattern::new(&name), column: self.shape.column(&name), next: 0 });
+            self.keys.len() - 1
+        }))
+    }
+}
+
+#[inline(never)]
+fn write_date(batch: &mut Batch, dates: &Dates, column: &Column, value: Span) {
+    let out = batch.field(column);
+    match value.token() {
+        Token::String(text) if !dates.write(column, &text.decoded(), out) => batch.note_uncast(column),
+        Token::String(_) => {}
+        _ => value.write_compact(out),
+    }
+}
+
+impl Sink for Writer<'_> {
+    #[inline(always)]
+    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), Fault> {
+        self.batch.begin();
+        let (mut more, mut key) = (cursor.enter(b'}')?, 0);
+        while more {
+            let mut next = self.keys[key].next;
+            if next == 0 || !cursor.eat_key(&self.keys[next].pattern) {
+                next = self.read_key(cursor)?;
+                self.keys[key].next = next;
+            }
+            key = next;
+            let value = cursor.value()?;
+            match &self.keys[key].column {
+                Some(column) if self.dates.converts(column) => write_date(self.batch, self.dates, column, value),
+                Some(column) if value.spaced => value.write_compact(self.batch.field(column)),
+                Some(column) => {
+                    let len = value.bytes.len();
+                    append_prefix(self.batch.field(column), &text[cursor.position() - len..], len);
+                }
+                None => {}
+            }
+            more = cursor.more(b'}')?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, place: impl FnOnce() -> Place) -> Result<()> {
+        self.batch.end(place)
+    }
+
+    fn reject(&mut self, place: impl FnOnce() -> Place, problem: &str) -> Result<()> {
+        self.batch.reject(place, problem, "Correct it")
+    }
+}
+
+impl Sink for Sampler<'_> {
+    fn object(&mut self, _: &[u8], cursor: &mut Cursor) -> Result<(), Fault> {
+        let mut members = Vec::new();
+        cursor.members(&mut members)?;
+        let describe = |(key, value): (crate::json::Text, Span)| {
+            let token = Cursor::across_lines(value.bytes).token()?;
+            let text = if let Token::String(text) = token { Some(text.decoded().into_owned()) } else { None };
+            Ok((key.to_text(), Kind::of(&token), text))
+        };
+        self.object = members.into_iter().map(describe).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn accept(&mut self, _: impl FnOnce() -> Place) -> Result<()> {
+        for (name, kind, text) in self.object.drain(..) {
+            let (kinds, spelling) = self.columns.entry(name).or_default();
+            *kinds = kinds.with(kind);
+            text.iter().for_each(|text| self.dates.observe(spelling, text));
+        }
+        Ok(())
+    }
+
+    /// A sync deals with a bad row. It only matters here if the file has nothing else.
+    fn reject(&mut self, place: impl FnOnce() -> Place, problem: &str) -> Result<()> {
+        let remedy = "Correct it, or check the stream's `filetype` and `globs`";
+        self.first_flaw.get_or_insert_with(|| Error::config(format!("{} {problem}. {remedy}.", place())));
+        Ok(())
+    }
+}

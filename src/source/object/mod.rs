@@ -1,0 +1,52 @@
+//! Gets the bytes of listed objects to a format: downloaded ahead, verified, unpacked and decoded.
+
+mod decode;
+mod feed;
+mod input;
+mod ranges;
+mod unpack;
+
+use std::sync::{Arc, OnceLock};
+
+pub use decode::{Decoded, encoding};
+pub use feed::Feed;
+pub use input::{Input, read_up_to};
+pub use ranges::Ranges;
+use tokio::runtime::Handle;
+pub use unpack::for_each_file;
+
+use crate::error::{Error, Result};
+use crate::store::{Entry, Store};
+
+/// The version of an object that was listed.
+pub struct Object {
+    pub entry: Arc<Entry>,
+    /// As `gs://bucket/name`.
+    pub uri: String,
+    store: Arc<dyn Store>,
+    runtime: Handle,
+    /// Libraries wrap or hide the errors of what they read from, so a failed download is also kept here.
+    failure: OnceLock<Error>,
+}
+
+impl Object {
+    pub fn new(store: &Arc<dyn Store>, bucket: &str, entry: &Arc<Entry>) -> Arc<Self> {
+        Arc::new(Self {
+            entry: entry.clone(),
+            uri: format!("gs://{bucket}/{}", entry.key),
+            store: store.clone(),
+            runtime: Handle::current(),
+            failure: OnceLock::new(),
+        })
+    }
+
+    /// Names the file, and puts a failed download in place of what a format made of it.
+    pub fn explain(&self, label: &str, error: Error) -> Error {
+        let Error { failure, message } = self.failure.get().cloned().unwrap_or(error);
+        Error { failure, message: format!("Cannot read {label}: {message}") }
+    }
+
+    fn wait<T>(&self, download: impl Future<Output = Result<T>>) -> Result<T> {
+        self.runtime.block_on(download).inspect_err(|error| drop(self.failure.set(error.clone())))
+    }
+}

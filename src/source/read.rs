@@ -1,0 +1,129 @@
+//! `read`: the streams of a catalog, once or until a signal.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::config::{AfterSync, Stream};
+use super::files::Files;
+use super::state::{History, States, read_states};
+use super::sync::{Status, StreamSync, report_status};
+use super::{Source, after_sync};
+use crate::error::{Error, Failure, Result};
+use crate::protocol::catalog::Catalog;
+use crate::protocol::output;
+
+pub struct Options<'a> {
+    pub catalog: &'a Path,
+    pub state: Option<&'a Path>,
+    pub follows: bool,
+}
+
+struct Run<'a> {
+    source: &'a Source,
+    options: Options<'a>,
+    stop: &'a CancellationToken,
+    syncs: Vec<StreamSync<'a>>,
+    /// These streams may still want files that another one has read.
+    failed: Vec<&'a Stream>,
+}
+
+/// A stream that fails reports its own error, and the others go on.
+pub fn run(source: &Source, options: Options, stop: &CancellationToken) -> Result<ExitCode> {
+    let catalog = Catalog::read(options.catalog)?;
+    let states = options.state.map(read_states).transpose()?.unwrap_or_default();
+    let mut run = Run { source, options, stop, syncs: Vec::new(), failed: Vec::new() };
+    for configured in &catalog.streams {
+        let name = &configured.stream.name;
+        let Some(stream) = source.config.streams.iter().find(|stream| stream.name == *name) else {
+            output::warn(&format!("The config has no stream `{name}`, which the catalog lists. Refresh the schema."));
+            report_status(name, Status::Incomplete);
+            continue;
+        };
+        report_status(name, Status::Started);
+        match StreamSync::new(source, stream, configured, states.get(name), run.options.follows) {
+            Ok(sync) => run.syncs.push(sync),
+            Err(error) => run.fail(stream, error),
+        }
+    }
+    crate::process::widen_pipe(std::io::stdout());
+    run.scan(Some(states));
+    while run.options.follows && !run.syncs.is_empty() && run.wait() {
+        run.scan(None);
+    }
+    output::end_progress();
+    std::mem::take(&mut run.syncs).into_iter().for_each(|sync| run.end(sync, Ok(())));
+    output::ensure_open()?;
+    Ok(if run.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl<'a> Run<'a> {
+    /// Whether to scan again.
+    fn wait(&self) -> bool {
+        let pause = tokio::time::timeout(self.source.config.scan_interval, self.stop.cancelled());
+        Handle::current().block_on(pause).is_err() && output::ensure_open().is_ok()
+    }
+
+    /// `states` are those of the state file, if it was just read.
+    fn scan(&mut self, states: Option<States>) {
+        let streams = self.syncs.iter().map(|sync| sync.stream).chain(self.failed.iter().copied());
+        let streams: Vec<_> = streams.collect();
+        let mut listings = self.source.list(&streams);
+        if let Ok(listings) = &mut listings {
+            streams
+                .iter()
+                .zip(&mut *listings)
+                .for_each(|(stream, files)| files.retain(|file| stream.filter.is_in_shard(file)));
+            if let Err(error) = self.tidy(states, &streams, listings) {
+                output::warn(&format!("No file is deleted or backed up this time. {error}"));
+            }
+        }
+        for (index, mut sync) in std::mem::take(&mut self.syncs).into_iter().enumerate() {
+            let files =
+                listings.as_mut().map(|listings| std::mem::take(&mut listings[index])).map_err(|error| error.clone());
+            match files.and_then(|files| sync.read(files, self.stop)) {
+                Ok(()) if self.options.follows => self.syncs.push(sync),
+                Err(error) if self.options.follows && error.failure == Failure::Transient => {
+                    output::warn(&format!(
+                        "Stream `{}` will be tried again at the next scan. {error}",
+                        sync.stream.name
+                    ));
+                    self.syncs.push(sync);
+                }
+                result => self.end(sync, result),
+            }
+        }
+    }
+
+    fn tidy(&self, states: Option<States>, streams: &[&Stream], listings: &[Files]) -> Result<()> {
+        if self.syncs.iter().all(|sync| sync.stream.after_sync == AfterSync::Keep) {
+            return Ok(());
+        }
+        let states = states.map_or_else(|| self.options.state.map_or(Ok(States::new()), read_states), Ok)?;
+        let mut delivered = Vec::new();
+        for (index, (stream, files)) in streams.iter().zip(listings).enumerate() {
+            // A stream that has failed, or that reads everything each time, still needs all its files.
+            let state =
+                states.get(&stream.name).filter(|_| self.syncs.get(index).is_some_and(|sync| sync.is_incremental));
+            delivered.push((*stream, History::new(&stream.name, state)?.judge(files.clone(), stream.lateness)));
+        }
+        Handle::current().block_on(after_sync::run(&*self.source.store, &delivered));
+        Ok(())
+    }
+
+    fn end(&mut self, sync: StreamSync<'a>, result: Result<()>) {
+        let stream = sync.stream;
+        match sync.end(result) {
+            Ok(()) => report_status(&stream.name, Status::Complete),
+            Err(error) => self.fail(stream, error),
+        }
+    }
+
+    fn fail(&mut self, stream: &'a Stream, error: Error) {
+        report_status(&stream.name, Status::Incomplete);
+        output::report_stream_error(&stream.name, &error);
+        self.failed.push(stream);
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads files into chunks of records: one thread walks the files, the pool parses, and the caller takes the result.
+
+use std::ops::ControlFlow::{self, Continue};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use indexmap::IndexMap;
+use tokio::runtime::Handle;
+
+use super::config::Stream;
+use super::object::{Feed, Object, for_each_file};
+use super::record::{self, Chunk, Records, Selection, Shape, Step};
+use super::{Source, files, filter};
+use crate::error::{Error, Result};
+use crate::store::Entry;
+use crate::store::gcs::encode_path;
+
+pub enum Event<'a> {
+    /// With the name of their file.
+    Records(&'a str, Chunk),
+    /// Every record of the next file has been given.
+    FileEnd,
+}
+
+pub struct Scan<'a> {
+    pub source: &'a Source,
+    pub stream: &'a Stream,
+    pub selection: Arc<Selection>,
+    /// The bytes to download ahead.
+    pub ahead: usize,
+}
+
+impl Scan<'_> {
+    /// Events come in the order of the files and their rows, until `take` breaks or one fails.
+    pub fn run(&self, files: &[Arc<Entry>], mut take: impl FnMut(Event) -> Result<ControlFlow<()>>) -> Result<()> {
+        let objects: Vec<_> = files.iter().map(|entry| self.source.object(entry)).collect();
+        let mut feed = Feed::new(objects.clone(), self.stream.format.access(), self.ahead);
+        let ((sender, steps), runtime) = (record::steps(), Handle::current());
+        std::thread::scope(|scope| {
+            let walk = move |objects: &[Arc<Object>]| {
+                let _context = runtime.enter();
+                for object in objects {
+                    let step = self.read(&mut feed, object, &sender).map_or_else(Step::Failure, |()| Step::FileEnd);
+                    let is_failure = matches!(step, Step::Failure(_));
+                    if sender.send(step).is_err() || is_failure {
+                        return;
+                    }
+                }
+            };
+            let (mut walk, objects) = (walk, &objects[..]);
+            let walker = std::thread::Builder::new().name("walk".into()).stack_size(crate::process::STACK_SIZE);
+            walker.spawn_scoped(scope, move || walk(objects)).map_err(crate::process::no_threads)?;
+            let mut done = 0;
+            for step in steps {
+                match step {
+                    Step::Chunks(label, chunks) => {
+                        for chunk in chunks {
+                            let chunk = chunk.map_err(|error| objects[done].explain(&label, error))?;
+                            if take(Event::Records(&label, chunk))?.is_break() {
+                                return Ok(());
+                            }
+                        }
+                    }
+                    Step::FileEnd if take(Event::FileEnd)?.is_break() => break,
+                    Step::FileEnd => done += 1,
+                    Step::Failure(error) => return Err::<_, Error>(error),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn read(&self, feed: &mut Feed, object: &Arc<Object>, steps: &SyncSender<Step>) -> Result<()> {
+        let (config, key) = (&self.source.config, &object.entry.key);
+        let url = match config.has_https_urls {
+            true => format!("https://storage.googleapis.com/{}/{}", config.bucket, encode_path(key)),
+            false => object.uri.clone(),
+        };
+        let partitions = filter::partitions(key).filter(|_| self.stream.parses_partitions);
+        let extra = self.stream.extra_columns.iter().map(|(name, value)| (name.clone(), Some(value.clone())));
+        let constants: IndexMap<_, _> = partitions.chain(extra).collect();
+        let file = [files::timestamp(&object.entry), url];
+        let shape = Arc::new(Shape::new(&self.stream.name, self.selection.clone(), file, constants));
+        for_each_file(feed, object, &mut |label, input| {
+            self.stream.format.read(input, &mut Records::new(shape.clone(), label, steps)).map(Continue)
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! States as they are saved. `docs/source.md` gives the format, which every later release must read.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::SyncMark;
+use super::upstream::UpstreamHistory;
+use crate::error::{Error, Result};
+use crate::protocol::{parse_json, read_text};
+
+const VERSION: u64 = 1;
+
+/// By the name of their stream.
+pub type States = HashMap<String, Value>;
+
+pub enum Saved {
+    Own(Own),
+    Upstream(UpstreamHistory),
+}
+
+pub struct Own {
+    /// Sorted.
+    pub ids: Vec<u64>,
+    pub folds: Vec<Fold>,
+    /// No file up to this version is known to have been read.
+    pub passed_over_until: u64,
+    pub mark: SyncMark,
+}
+
+/// The files after those of the fold before, up to a time and id.
+pub struct Fold {
+    pub last: (i64, u64),
+    pub count: u64,
+    pub sum: u64,
+}
+
+/// Large numbers are text, since some who pass a state on read numbers as doubles.
+#[derive(Serialize, Deserialize)]
+struct Written {
+    version: u64,
+    files: String,
+    folds: String,
+    passed_over_until: String,
+    sync_id: Option<String>,
+    finished: bool,
+}
+
+pub fn read_states(path: &Path) -> Result<States> {
+    let shape = "It must be a list of the `state` parts of the STATE messages that an earlier sync printed.";
+    let text = read_text(path, "state")?;
+    let saved = if text.trim().is_empty() { Value::Null } else { parse_json(&text, path, "state", shape)? };
+    let messages = match saved {
+        Value::Null => Vec::new(),
+        Value::Array(messages) => messages,
+        Value::Object(_) if saved["type"].is_string() => vec![saved],
+        // From before the protocol had a state for each stream.
+        Value::Object(by_stream) => return Ok(by_stream.into_iter().collect()),
+        _ => vec![saved],
+    };
+    let entry = |message: &Value| {
+        let stream = &message.get("state").unwrap_or(message)["stream"];
+        let name = stream["stream_descriptor"]["name"].as_str();
+        let unusable = || Error::config(format!("The state file {} cannot be used. {shape}", path.display()));
+        Ok((name.ok_or_else(unusable)?.into(), stream["stream_state"].clone()))
+    };
+    messages.iter().map(entry).collect()
+}
+
+impl Saved {
+    pub fn decode(stream: &str, state: &Value) -> Result<Option<Self>> {
+        let damaged = || {
+            Error::config(format!(
+                "The state of stream `{stream}` is damaged or is another connector's. Restore it, or clear it to read every file again."
+            ))
+        };
+        match (state.get("version"), state.get("history")) {
+            (Some(version), _) if version.as_u64() > Some(VERSION) => Err(Error::config(format!(
+                "The state of stream `{stream}` was written by a newer release of source-gcs. Upgrade to it."
+            ))),
+            (Some(_), _) => Own::decode(state).map(Self::Own).map(Some).ok_or_else(damaged),
+            (_, Some(history)) => UpstreamHistory::decode(history).map(Self::Upstream).map(Some).ok_or_else(damaged),
+            _ if state.is_null() || *state == json!({}) || state.get("__ab_no_cursor_state_message").is_some() => {
+                Ok(None)
+            }
+            _ => Err(damaged()),
+        }
+    }
+}
+
+impl Own {
+    pub fn encode(&self) -> Value {
+        let folds = self.folds.iter().flat_map(|fold| [fold.last.0 as u64, fold.last.1, fold.count, fold.sum]);
+        json!(Written {
+            version: VERSION,
+            files: pack(self.ids.iter().copied()),
+            folds: pack(folds),
+            passed_over_until: self.passed_over_until.to_string(),
+            sync_id: self.mark.sync_id.map(|id| id.to_string()),
+            finished: self.mark.is_finished,
+        })
+    }
+
+    fn decode(state: &Value) -> Option<Self> {
+        let written = Written::deserialize(state).ok()?;
+        let folds = unpack(&written.folds)?;
+        let (folds, []) = folds.as_chunks() else { return None };
+        Some(Self {
+            ids: unpack(&written.files).filter(|ids| ids.is_sorted())?,
+            folds: folds.iter().map(|&[time, id, count, sum]| Fold { last: (time as i64, id), count, sum }).collect(),
+            passed_over_until: written.passed_over_until.parse().ok()?,
+            mark: SyncMark { sync_id: written.sync_id.and_then(|id| id.parse().ok()), is_finished: written.finished },
+        })
+    }
+}
+
+fn pack(numbers: impl Iterator<Item = u64>) -> String {
+    BASE64_STANDARD.encode(numbers.flat_map(u64::to_be_bytes).collect::<Vec<_>>())
+}
+
+fn unpack(text: &str) -> Option<Vec<u64>> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    let (numbers, []) = bytes.as_chunks() else { return None };
+    Some(numbers.iter().copied().map(u64::from_be_bytes).collect())
+}

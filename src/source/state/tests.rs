@@ -1,0 +1,77 @@
+use chrono::DateTime;
+use serde_json::json;
+
+use super::*;
+
+const MARK: SyncMark = SyncMark { sync_id: None, is_finished: true };
+const LATENESS: TimeDelta = TimeDelta::days(3);
+
+fn file(name: impl ToString, age: TimeDelta) -> Arc<Entry> {
+    let modified = DateTime::from_timestamp_millis((Utc::now() - age).timestamp_millis());
+    Arc::new(Entry { key: name.to_string(), size: 1, modified, generation: Some(fastrand::u64(1..)), etag: None })
+}
+
+fn history(state: &Value) -> History {
+    History::new("s", Some(state)).unwrap()
+}
+
+fn unread(progress: &Progress) -> Vec<&str> {
+    progress.with_standing(Standing::Unread).map(|(_, file)| file.key.as_str()).collect()
+}
+
+#[test]
+fn a_state_of_any_number_of_files_stays_small_and_finds_a_late_one() {
+    let mut files: Files = (0..150_000).map(|index| file(index, TimeDelta::seconds(index * 7))).collect();
+    let mut progress = History::default().judge(files.clone(), LATENESS);
+    progress.standings.fill(Standing::Read);
+    let state = progress.state(MARK);
+    assert!(state.to_string().len() < 1_000_000);
+    assert!(unread(&history(&state).judge(files.clone(), LATENESS)).is_empty());
+
+    files.push(file("late", TimeDelta::days(11)));
+    let next = history(&state).judge(files, LATENESS);
+    assert!(unread(&next).contains(&"late") && unread(&next).len() < 40);
+}
+
+#[test]
+fn no_recent_file_counts_as_read_and_none_may_be_deleted_unless_it_was_read() {
+    for seed in 0..40 {
+        fastrand::seed(seed);
+        let (mut files, mut state, mut read) = (Files::new(), json!({}), Vec::new());
+        for sync in 0..6 {
+            files.retain(|_| fastrand::u8(..30) > 0);
+            files.extend(
+                (0..1500).map(|index| file(format!("{sync}/{index}"), TimeDelta::hours(fastrand::i64(0..144)))),
+            );
+            let mut progress = history(&state).judge(files.clone(), LATENESS);
+            read.sort_unstable();
+            for (file, standing) in progress.files.iter().zip(&progress.standings) {
+                let is_old = file.modified < Some(Utc::now() - LATENESS);
+                let is_allowed = *standing == Standing::Unread || (*standing == Standing::PassedOver && is_old);
+                assert!(is_allowed || read.binary_search(&file.key).is_ok(), "seed {seed}");
+            }
+            let pending: Vec<_> = progress.with_standing(Standing::Unread).map(|(at, _)| at).collect();
+            for at in &pending[..pending.len() - fastrand::usize(..20)] {
+                progress.standings[*at] = Standing::Read;
+                read.push(progress.files[*at].key.clone());
+            }
+            state = progress.own(MARK, 100).encode();
+        }
+    }
+}
+
+#[test]
+fn a_state_of_version_1_keeps_opening() {
+    let state = json!({"version": 1, "files": "aPq5HzXBbuA=", "folds": "", "passed_over_until": "0", "sync_id": null, "finished": true});
+    let at = |generation| Arc::new(Entry { generation: Some(generation), ..(*file("in/a.csv", LATENESS)).clone() });
+    assert_eq!(history(&state).judge(vec![at(7), at(8)], LATENESS).standings, [Standing::Read, Standing::Unread]);
+}
+
+#[test]
+fn a_full_upstream_history_is_read_as_upstream_reads_it() {
+    let listed: Files = (0..10_000).map(|index| file(format!("{index} é"), TimeDelta::days(1))).collect();
+    let urls = listed.iter().map(|file| (format!("gs://b/{}", file.key), json!(files::timestamp(file))));
+    let history = history(&json!({"history": serde_json::Map::from_iter(urls)}));
+    let others = [("new", 0), ("recent", 2), ("old", 4)].map(|(name, days)| file(name, TimeDelta::days(days)));
+    assert_eq!(unread(&history.judge([listed, others.into()].concat(), LATENESS)), ["new", "recent"]);
+}
