@@ -5,8 +5,12 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 SOURCE = Path(os.environ["DESTINATION"]).with_name("source-gcs")
+
+# A filetype, or a whole format.
+Format = str | dict[str, Any]
 
 
 @dataclass
@@ -14,20 +18,20 @@ class Outcome:
     code: int
     messages: list[dict]
 
-    def of(self, kind):
+    def of(self, kind: str) -> list[Any]:
         return [message[kind.lower()] for message in self.messages if message["type"] == kind]
 
     @property
-    def rows(self):
+    def rows(self) -> list[dict[str, Any]]:
         assert self.code == 0, self.of("TRACE")
         return [{k: v for k, v in record["data"].items() if not k.startswith("_ab_")} for record in self.of("RECORD")]
 
     @property
-    def warnings(self):
+    def warnings(self) -> list[str]:
         return [log["message"] for log in self.of("LOG") if log["level"] == "WARN"]
 
     @property
-    def error(self):
+    def error(self) -> str:
         """The message of the one config error."""
         [error] = [trace["error"] for trace in self.of("TRACE") if trace["type"] == "ERROR"]
         assert self.code == 1 and error["failure_type"] == "config_error", error
@@ -37,34 +41,34 @@ class Outcome:
 class Files:
     """The files of one stream."""
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.root = folder / "files"
         self.root.mkdir()
 
-    def path(self, name):
+    def path(self, name: str) -> Path:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def run(self, command, *arguments):
-        line = [SOURCE, command, "--config", "source.json", "--local-dir", self.root, *arguments]
+    def run(self, command: str, *arguments: str) -> Outcome:
+        line = [str(SOURCE), command, "--config", "source.json", "--local-dir", str(self.root), *arguments]
         done = subprocess.run(line, cwd=self.folder, capture_output=True, timeout=120, check=False)
         assert done.stderr == b""
         return Outcome(done.returncode, [json.loads(line) for line in done.stdout.splitlines()])
 
-    def discover(self, format, **settings):
+    def discover(self, format: Format, **settings: Any) -> Outcome:
         stream = {"name": "items", "format": {"filetype": format} if isinstance(format, str) else format, **settings}
         config = {"bucket": "lake", "gcs_endpoint": "http://127.0.0.1:9", "streams": [stream]}
         (self.folder / "source.json").write_text(json.dumps(config))
         return self.run("discover")
 
-    def columns(self, format, **settings):
+    def columns(self, format: Format, **settings: Any) -> dict[str, Any]:
         [catalog] = self.discover(format, **settings).of("CATALOG")
         properties = catalog["streams"][0]["json_schema"]["properties"]
         return {name: schema for name, schema in properties.items() if not name.startswith("_ab_")}
 
-    def read(self, format, **settings):
+    def read(self, format: Format, **settings: Any) -> Outcome:
         """Reads with the catalog that `discover` gives. If that fails, the outcome is its own."""
         discovered = self.discover(format, **settings)
         if discovered.code != 0:
