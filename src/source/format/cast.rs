@@ -173,3 +173,24 @@ fn respell_number(cell: &[u8], is_lenient: bool) -> Option<(Vec<u8>, Kind)> {
     let kind = Kind::of(&Token::Number(number));
     Some((text, kind))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_keeps_its_value_and_is_json() {
+        for seed in 0..20_000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let cell: String = (0..rng.usize(..7)).map(|_| char::from(b"0019+-.e "[rng.usize(..9)])).collect();
+            let respelled = respell_number(cell.as_bytes(), rng.bool());
+            if let Some(kind) = plain_number(cell.as_bytes()) {
+                assert_eq!(respelled, Some((cell.clone().into_bytes(), kind)));
+            }
+            if let Some((text, _)) = respelled {
+                assert!(serde_json::from_slice::<serde::de::IgnoredAny>(&text).is_ok(), "{cell}");
+                assert_eq!(str::from_utf8(&text).unwrap().parse::<f64>(), cell.parse(), "{cell}");
+            }
+        }
+    }
+}

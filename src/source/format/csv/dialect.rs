@@ -223,3 +223,34 @@ impl<'a> Cells<'a> {
         self.ends.partition_point(|cell_end| *cell_end < end) + 1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(dialect: &Dialect, text: &[u8]) -> Vec<Option<Vec<Vec<u8>>>> {
+        let mut rows = dialect.rows(text);
+        std::iter::from_fn(|| Some(rows.next()?.cells.map(|cells| cells.iter().map(Vec::from).collect()))).collect()
+    }
+
+    #[test]
+    fn any_text_gives_the_same_rows_wherever_it_is_cut() {
+        let pieces = ["a", "é", ",", "§", "\"", "\"", "\\", "\n", "\r\n", "\r", "#", " ", "\u{feff}"];
+        for seed in 0..3000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let dialect = Dialect {
+                delimiter: if rng.bool() { ',' } else { '§' },
+                quote: (rng.u8(..8) > 0).then_some(b'"'),
+                escape: rng.bool().then_some(b'\\'),
+                doubles_quotes: rng.u8(..4) > 0,
+                comment: rng.bool().then(|| "#".into()),
+            };
+            let text: String = (0..40).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            let text = text.as_bytes();
+            let (front, back) = text.split_at(dialect.whole_rows(&text[..rng.usize(..text.len())]));
+            let parted = [parse(&dialect, front), parse(&dialect, back)].concat();
+            assert_eq!(parted, parse(&dialect, text), "seed {seed}: {:?}", text.escape_ascii().to_string());
+            assert!(parted.iter().flatten().flatten().all(|cell| str::from_utf8(cell).is_ok()), "seed {seed}");
+        }
+    }
+}

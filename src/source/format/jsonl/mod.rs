@@ -145,13 +145,18 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
                 at += cursor.position() + separator;
             }
             Err(fault) => {
-                match fault {
-                    Fault::Syntax => sink.reject(place, "is not a valid JSON object")?,
-                    Fault::TooDeep => {
-                        sink.reject(place, &format!("is nested over {MAX_DEPTH} deep, which is the limit"))?
-                    }
-                }
-                at = layout.past_bad_row(&block.text, at);
+                let problem = match fault {
+                    Fault::Syntax => "is not a valid JSON object".into(),
+                    Fault::TooDeep => format!("is nested over {MAX_DEPTH} deep, which is the limit"),
+                };
+                let next = layout.past_bad_row(&block.text, at).ok_or_else(|| {
+                    Error::config(format!(
+                        "{} {problem}, and where that item ends cannot be told. Correct it.",
+                        place()
+                    ))
+                })?;
+                sink.reject(place, &problem)?;
+                at = next;
             }
         }
     }

@@ -25,18 +25,21 @@ impl Layout {
         whole
     }
 
-    /// Where reading goes on after the row at `at` proved to be bad.
-    pub fn past_bad_row(self, text: &[u8], at: usize) -> usize {
-        let mut next = next_line(text, at);
+    /// Where reading goes on after the row at `at` proved to be bad; `None` if that could lose other rows.
+    pub fn past_bad_row(self, text: &[u8], at: usize) -> Option<usize> {
         if self == Self::Array {
-            return self.row_end(text, at).unwrap_or(text.trim_ascii_end().len().saturating_sub(1).max(at + 1));
+            // The last item ends at the array's bracket.
+            let end = self.row_end(text, at).unwrap_or(text.trim_ascii_end().len().saturating_sub(1).max(at + 1));
+            let marks: Vec<_> = text[at..end].iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+            return memchr::memmem::find(&marks, b",{").is_none().then_some(end);
         }
+        let mut next = next_line(text, at);
         // The lines of a pretty-printed object go with it.
         let is_laid_out = text[at..next].trim_ascii() == b"{";
         while is_laid_out && next < text.len() && !starts_row(text, next) {
             next = next_line(text, next);
         }
-        next
+        Some(next)
     }
 
     /// Goes by brackets and quotes alone, so the row need not be valid. An array's item ends after its comma.
