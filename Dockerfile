@@ -36,6 +36,18 @@ RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
  && CARGO_HOME=/cache/cargo cargo install --locked --path . --bin destination-gcs \
       --target-dir "/cache/$(uname -m)" --root /installed
 
+# It shares the destination's cache, so only what the feature adds or changes is compiled.
+FROM toolchain AS build-source
+RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
+    find . -type f -exec touch {} + \
+ && CARGO_HOME=/cache/cargo cargo install --locked --path . --features source --bin source-gcs \
+      --target-dir "/cache/$(uname -m)" --root /installed
+
+FROM runtime AS source-gcs
+COPY --from=build-source /installed/bin/source-gcs /usr/local/bin/
+ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/source-gcs
+ENTRYPOINT ["/usr/local/bin/source-gcs"]
+
 # The last stage is the default target.
 FROM runtime AS destination-gcs
 COPY --from=build-destination /installed/bin/destination-gcs /usr/local/bin/
