@@ -38,6 +38,7 @@ pub struct Stream {
     pub schema: Schema,
     pub primary_key: Option<String>,
     pub parses_partitions: bool,
+    /// The extra columns are among them.
     pub read_columns: Option<Vec<String>>,
     pub extra_columns: Vec<(String, String)>,
     pub starts_at_latest: bool,
@@ -63,6 +64,18 @@ pub enum AfterSync {
         folder: String,
         retention: Option<TimeDelta>,
     },
+}
+
+impl AfterSync {
+    /// Whether the retention of one could delete backups that the other is to keep.
+    fn clashes_with(&self, other: &Self) -> bool {
+        let (Self::Backup { folder, retention }, Self::Backup { folder: theirs, retention: their_retention }) =
+            (self, other)
+        else {
+            return false;
+        };
+        retention != their_retention && (folder.starts_with(theirs) || theirs.starts_with(folder))
+    }
 }
 
 impl Config {
@@ -137,17 +150,28 @@ impl Config {
         let constant = |column: &Settings| {
             Ok((column.required_text("name")?.into(), column.verbatim("value")?.unwrap_or_default().into()))
         };
+        let extra_columns: Vec<(String, _)> =
+            own.sections("extra_columns")?.iter().map(constant).collect::<Result<_>>()?;
+        let with_extras = |names| [names, extra_columns.iter().map(|(name, _)| name.clone()).collect()].concat();
+        let after_sync = after_sync(own)?;
+        if let Some(other) = self.streams.iter().find(|stream| stream.after_sync.clashes_with(&after_sync)) {
+            let problem = format!(
+                "overlaps that of stream `{}`, whose `backup_retention_days` differs. Give each a folder of its own",
+                other.name
+            );
+            return Err(own.invalid("backup_path", problem));
+        }
         self.streams.push(Stream {
             filter: Filter::new(own, start_date(root)?, shard(root)?)?,
             policy: own.choice("validation_policy", &policies)?.unwrap_or(Policy::Emit),
             schema: schema_source(own)?,
             primary_key: own.text("primary_key")?.or(format.primary_key()).map(String::from),
             parses_partitions: own.flag("parse_partitions")?.unwrap_or(is_parquet),
-            read_columns: own.texts("read_columns")?.filter(|names| !names.is_empty()),
-            extra_columns: own.sections("extra_columns")?.iter().map(constant).collect::<Result<_>>()?,
+            read_columns: own.texts("read_columns")?.filter(|names| !names.is_empty()).map(with_extras),
+            extra_columns,
             starts_at_latest: own.choice("start_mode", &[("earliest", false), ("latest", true)])?.unwrap_or(false),
             lateness: days(own, "days_to_sync_if_history_is_full")?.unwrap_or(TimeDelta::days(3)),
-            after_sync: after_sync(own)?,
+            after_sync,
             name,
             format,
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::config::{Schema, Stream};
+use super::files::Files;
 use super::object::{Feed, for_each_file};
 use super::record::{DISCOVERED_COLUMNS, FILE_COLUMNS};
 use super::schema::{Columns, Kind, add_column, nullable};
@@ -19,10 +20,10 @@ const MAX_MEMBERS: usize = 10;
 
 pub fn run(source: &Source) -> Result<()> {
     let streams: Vec<_> = source.config.streams.iter().collect();
-    let describe = |(stream, files): (&&Stream, Vec<_>)| {
+    let describe = |(stream, files): (&&Stream, Result<Files>)| {
         let mut described = json!({
             "name": stream.name,
-            "json_schema": json_schema(source, stream, &files)?,
+            "json_schema": json_schema(source, stream, &files?)?,
             "supported_sync_modes": ["full_refresh", "incremental"],
             "source_defined_cursor": true,
             "default_cursor_field": [FILE_COLUMNS[0]],
@@ -34,7 +35,7 @@ pub fn run(source: &Source) -> Result<()> {
         }
         Ok(described)
     };
-    let streams: Vec<_> = streams.iter().zip(source.list(&streams)?).map(describe).collect::<Result<_>>()?;
+    let streams: Vec<_> = streams.iter().zip(source.list(&streams)).map(describe).collect::<Result<_>>()?;
     output::send(&json!({"type": "CATALOG", "catalog": {"streams": streams}}));
     Ok(())
 }
@@ -89,7 +90,7 @@ fn all_nullable(columns: Columns) -> Columns {
 fn infer(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Result<Columns> {
     let (mut columns, mut failures) = (Columns::new(), Vec::new());
     for file in files {
-        let (object, mut members) = (source.object(file), 0);
+        let (object, mut members) = (source.object(file, &source.stop), 0);
         let mut feed = Feed::new(vec![object.clone()], stream.format.access(), Feed::GLANCE);
         let result = for_each_file(&mut feed, &object, &mut |label, input| {
             stream

@@ -16,6 +16,7 @@ mod record;
 mod scan;
 mod schema;
 mod state;
+mod stop;
 mod sync;
 
 use std::path::PathBuf;
@@ -24,10 +25,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use self::config::{Config, Stream};
 use self::files::Files;
 use self::object::Object;
+use self::stop::unless_stopped;
 use crate::error::Result;
 use crate::protocol::read_json;
 use crate::store::gcs::Patience;
@@ -42,49 +45,57 @@ pub struct Target {
 struct Source {
     config: Config,
     store: Arc<dyn Store>,
+    /// Only `read` has signals cancel it.
+    stop: CancellationToken,
 }
 
 pub async fn check(target: Target) -> Result<()> {
-    with_source(target, Patience::INTERACTIVE, preview::check).await
+    with_source(target, Patience::INTERACTIVE, CancellationToken::new(), preview::check).await
 }
 
 pub async fn discover(target: Target) -> Result<()> {
-    with_source(target, Patience::UNATTENDED, discover::run).await
+    with_source(target, Patience::UNATTENDED, CancellationToken::new(), discover::run).await
 }
 
 pub async fn preview(target: Target, stream: Option<String>) -> Result<()> {
-    with_source(target, Patience::INTERACTIVE, move |source| preview::preview(source, stream.as_deref())).await
+    let work = move |source: &Source| preview::preview(source, stream.as_deref());
+    with_source(target, Patience::INTERACTIVE, CancellationToken::new(), work).await
 }
 
 pub async fn read(target: Target, catalog: PathBuf, state: Option<PathBuf>, follows: bool) -> Result<ExitCode> {
-    let stop = crate::process::stop_signal()?;
-    let work = move |source: &Source| {
-        read::run(source, read::Options { catalog: &catalog, state: state.as_deref(), follows }, &stop)
-    };
-    with_source(target, Patience::UNATTENDED, work).await
+    let work =
+        move |source: &Source| read::run(source, read::Options { catalog: &catalog, state: state.as_deref(), follows });
+    with_source(target, Patience::UNATTENDED, crate::process::stop_signal()?, work).await
 }
 
 async fn with_source<T: Send + 'static>(
     target: Target,
     patience: Patience,
+    stop: CancellationToken,
     work: impl FnOnce(&Source) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let value: Value = read_json(&target.config, "config", "Run `spec` to see its fields.")?;
     let mut config = Config::new(&value, target.local_dir)?;
     let store = config.place.open(patience)?;
     if let Some(prefix) = &config.legacy_prefix {
-        let files = files::under(&*store, prefix, |entry| entry.size > 0).await?;
+        let files = unless_stopped(&stop, files::under(&*store, prefix, |entry| entry.size > 0)).await?;
         config.add_legacy_streams(&value, files.iter().map(|file| file.key.as_str()))?;
     }
-    tokio::task::spawn_blocking(move || work(&Source { config, store })).await?
+    tokio::task::spawn_blocking(move || work(&Source { config, store, stop })).await?
 }
 
 impl Source {
-    fn list(&self, streams: &[&Stream]) -> Result<Vec<Files>> {
-        Handle::current().block_on(files::list(&*self.store, &self.config, streams))
+    fn list(&self, streams: &[&Stream]) -> Vec<Result<Files>> {
+        let listings = self.wait(async { Ok(files::list(&*self.store, &self.config, streams).await) });
+        listings.unwrap_or_else(|error| vec![Err(error); streams.len()])
     }
 
-    fn object(&self, entry: &Arc<Entry>) -> Arc<Object> {
-        Object::new(&self.store, &self.config.bucket, entry)
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        Handle::current().block_on(unless_stopped(&self.stop, work))
+    }
+
+    /// Its downloads are given up soon after `stop`.
+    fn object(&self, entry: &Arc<Entry>, stop: &CancellationToken) -> Arc<Object> {
+        Object::new(&self.store, &self.config.bucket, entry, stop)
     }
 }

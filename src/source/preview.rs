@@ -29,10 +29,11 @@ pub fn check(source: &Source) -> Result<()> {
     if streams.is_empty() {
         return Err(Error::config("No object under `gcs_path` has `csv` in its name. Check the path."));
     }
-    streams.iter().zip(source.list(&streams)?).try_for_each(|(stream, files)| {
+    streams.iter().zip(source.list(&streams)).try_for_each(|(stream, files)| {
+        let files = files?;
         let newest = &files[files.len().checked_sub(1).ok_or_else(|| no_files(stream))?..];
         if source.config.is_raw {
-            let object = source.object(&newest[0]);
+            let object = source.object(&newest[0], &source.stop);
             let mut feed = Feed::new(vec![object.clone()], stream.format.access(), Feed::GLANCE);
             return for_each_file(&mut feed, &object, &mut |_, input| {
                 read_up_to(&mut input.stream(), 1, &mut Vec::new()).map(|_| Break(()))
@@ -49,7 +50,8 @@ pub fn preview(source: &Source, only: Option<&str>) -> Result<()> {
         let names: Vec<_> = all.iter().map(|stream| format!("`{}`", stream.name)).collect();
         return Err(Error::config(format!("The config has no stream `{name}`. It has {}.", list(&names))));
     }
-    streams.iter().zip(source.list(&streams)?).try_for_each(|(stream, mut files)| {
+    streams.iter().zip(source.list(&streams)).try_for_each(|(stream, files)| {
+        let mut files = files?;
         if files.is_empty() {
             return Err(no_files(stream));
         }

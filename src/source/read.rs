@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
 use super::config::{AfterSync, Stream};
 use super::files::Files;
@@ -24,17 +24,16 @@ pub struct Options<'a> {
 struct Run<'a> {
     source: &'a Source,
     options: Options<'a>,
-    stop: &'a CancellationToken,
     syncs: Vec<StreamSync<'a>>,
     /// These streams may still want files that another one has read.
     failed: Vec<&'a Stream>,
 }
 
 /// A stream that fails reports its own error, and the others go on.
-pub fn run(source: &Source, options: Options, stop: &CancellationToken) -> Result<ExitCode> {
+pub fn run(source: &Source, options: Options) -> Result<ExitCode> {
     let catalog = Catalog::read(options.catalog)?;
     let states = options.state.map(read_states).transpose()?.unwrap_or_default();
-    let mut run = Run { source, options, stop, syncs: Vec::new(), failed: Vec::new() };
+    let mut run = Run { source, options, syncs: Vec::new(), failed: Vec::new() };
     for configured in &catalog.streams {
         let name = &configured.stream.name;
         let Some(stream) = source.config.streams.iter().find(|stream| stream.name == *name) else {
@@ -62,7 +61,7 @@ pub fn run(source: &Source, options: Options, stop: &CancellationToken) -> Resul
 impl<'a> Run<'a> {
     /// Whether to scan again.
     fn wait(&self) -> bool {
-        let pause = tokio::time::timeout(self.source.config.scan_interval, self.stop.cancelled());
+        let pause = tokio::time::timeout(self.source.config.scan_interval, self.source.stop.cancelled());
         Handle::current().block_on(pause).is_err() && output::ensure_open().is_ok()
     }
 
@@ -71,25 +70,20 @@ impl<'a> Run<'a> {
         let streams = self.syncs.iter().map(|sync| sync.stream).chain(self.failed.iter().copied());
         let streams: Vec<_> = streams.collect();
         let mut listings = self.source.list(&streams);
-        if let Ok(listings) = &mut listings {
-            streams
-                .iter()
-                .zip(&mut *listings)
-                .for_each(|(stream, files)| files.retain(|file| stream.filter.is_in_shard(file)));
-            if let Err(error) = self.tidy(states, &streams, listings) {
-                output::warn(&format!("No file is deleted or backed up this time. {error}"));
-            }
+        for (stream, files) in streams.iter().zip(&mut listings) {
+            files.iter_mut().for_each(|files| files.retain(|file| stream.filter.is_in_shard(file)));
         }
-        for (index, mut sync) in std::mem::take(&mut self.syncs).into_iter().enumerate() {
-            let files =
-                listings.as_mut().map(|listings| std::mem::take(&mut listings[index])).map_err(|error| error.clone());
-            match files.and_then(|files| sync.read(files, self.stop)) {
+        if let Err(error) = self.tidy(states, &streams, &listings) {
+            output::warn(&format!("Deleting and backing up are left for later. {error}"));
+        }
+        for (mut sync, files) in std::mem::take(&mut self.syncs).into_iter().zip(listings) {
+            match files.and_then(|files| sync.read(files)) {
                 Ok(()) if self.options.follows => self.syncs.push(sync),
                 Err(error) if self.options.follows && error.failure == Failure::Transient => {
-                    output::warn(&format!(
-                        "Stream `{}` will be tried again at the next scan. {error}",
-                        sync.stream.name
-                    ));
+                    if !self.source.stop.is_cancelled() {
+                        let name = &sync.stream.name;
+                        output::warn(&format!("Stream `{name}` will be tried again at the next scan. {error}"));
+                    }
                     self.syncs.push(sync);
                 }
                 result => self.end(sync, result),
@@ -97,7 +91,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn tidy(&self, states: Option<States>, streams: &[&Stream], listings: &[Files]) -> Result<()> {
+    fn tidy(&self, states: Option<States>, streams: &[&Stream], listings: &[Result<Files>]) -> Result<()> {
         if self.syncs.iter().all(|sync| sync.stream.after_sync == AfterSync::Keep) {
             return Ok(());
         }
@@ -107,10 +101,9 @@ impl<'a> Run<'a> {
             // A stream that has failed, or that reads everything each time, still needs all its files.
             let state =
                 states.get(&stream.name).filter(|_| self.syncs.get(index).is_some_and(|sync| sync.is_incremental));
-            delivered.push((*stream, History::new(&stream.name, state)?.judge(files.clone(), stream.lateness)));
+            delivered.push((*stream, History::new(&stream.name, state)?.judge(files.clone()?, stream.lateness)));
         }
-        Handle::current().block_on(after_sync::run(&*self.source.store, &delivered));
-        Ok(())
+        self.source.wait(after_sync::run(&*self.source.store, &delivered).map(Ok))
     }
 
     fn end(&mut self, sync: StreamSync<'a>, result: Result<()>) {

@@ -33,7 +33,8 @@ pub struct Scan<'a> {
 impl Scan<'_> {
     /// Events come in the order of the files and their rows, until `take` breaks or one fails.
     pub fn run(&self, files: &[Arc<Entry>], mut take: impl FnMut(Event) -> Result<ControlFlow<()>>) -> Result<()> {
-        let objects: Vec<_> = files.iter().map(|entry| self.source.object(entry)).collect();
+        let stop = self.source.stop.child_token();
+        let objects: Vec<_> = files.iter().map(|entry| self.source.object(entry, &stop)).collect();
         let mut feed = Feed::new(objects.clone(), self.stream.format.access(), self.ahead);
         let ((sender, steps), runtime) = (record::steps(), Handle::current());
         std::thread::scope(|scope| {
@@ -50,6 +51,8 @@ impl Scan<'_> {
             let (mut walk, objects) = (walk, &objects[..]);
             let walker = std::thread::Builder::new().name("walk".into()).stack_size(crate::process::STACK_SIZE);
             walker.spawn_scoped(scope, move || walk(objects)).map_err(crate::process::no_threads)?;
+            // The scope waits for the walker, which may be waiting for a file that is no longer wanted.
+            let _release_walker = stop.drop_guard();
             let mut done = 0;
             for step in steps {
                 match step {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
 use super::Source;
 use super::config::{AfterSync, Stream};
@@ -15,6 +14,7 @@ use super::object::Feed;
 use super::record::{Notes, Selection};
 use super::scan::{Event, Scan};
 use super::state::{History, Progress, Standing, SyncMark};
+use super::stop::interrupted;
 use crate::error::{Error, Result};
 use crate::protocol::catalog::{ConfiguredStream, SyncMode};
 use crate::protocol::output;
@@ -51,10 +51,6 @@ pub struct StreamSync<'a> {
 pub fn report_status(stream: &str, status: Status) {
     let body = json!({"stream_descriptor": {"name": stream}, "status": status});
     output::send(&output::trace("STREAM_STATUS", "stream_status", body));
-}
-
-fn interrupted() -> Error {
-    Error::transient("A signal stopped the sync before it had read every file. Run it again.")
 }
 
 impl<'a> StreamSync<'a> {
@@ -103,7 +99,7 @@ impl<'a> StreamSync<'a> {
     }
 
     /// Reads those of the listed files that are new. Under `--follow`, a signal lets the file at hand be finished.
-    pub fn read(&mut self, files: Files, stop: &CancellationToken) -> Result<()> {
+    pub fn read(&mut self, files: Files) -> Result<()> {
         self.stream.format.admit(&files)?;
         let is_first = self.progress.is_none();
         if let Some(last) = self.progress.take() {
@@ -115,7 +111,7 @@ impl<'a> StreamSync<'a> {
             progress.pass_over_all();
         }
         let mut notes = Notes::default();
-        let result = self.read_unread(&mut progress, &mut notes, stop);
+        let result = self.read_unread(&mut progress, &mut notes);
         notes.report(&self.stream.name);
         self.has_caught_up |= progress.with_standing(Standing::Unread).next().is_none();
         if self.follows && (self.files > self.checkpoint.2 || (is_first && starts_here)) {
@@ -125,9 +121,10 @@ impl<'a> StreamSync<'a> {
         result
     }
 
-    fn read_unread(&mut self, progress: &mut Progress, notes: &mut Notes, stop: &CancellationToken) -> Result<()> {
+    fn read_unread(&mut self, progress: &mut Progress, notes: &mut Notes) -> Result<()> {
         let (places, unread): (Vec<_>, Files) =
             progress.with_standing(Standing::Unread).map(|(at, file)| (at, file.clone())).unzip();
+        let stop = &self.source.stop;
         if stop.is_cancelled() {
             return Ok(());
         }
@@ -175,7 +172,8 @@ impl<'a> StreamSync<'a> {
     }
 
     fn mark(&self, is_finished: bool) -> SyncMark {
-        SyncMark { sync_id: self.sync_id, is_finished }
+        // An incremental state covers files of earlier syncs, so no full refresh may resume from it.
+        SyncMark { sync_id: self.sync_id, is_finished: is_finished || self.is_incremental }
     }
 
     fn send_state(&mut self, progress: &Progress, is_finished: bool) {

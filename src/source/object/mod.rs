@@ -13,8 +13,10 @@ pub use feed::Feed;
 pub use input::{Input, read_up_to};
 pub use ranges::Ranges;
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 pub use unpack::for_each_file;
 
+use super::stop::unless_stopped;
 use crate::error::{Error, Result};
 use crate::store::{Entry, Store};
 
@@ -25,17 +27,19 @@ pub struct Object {
     pub uri: String,
     store: Arc<dyn Store>,
     runtime: Handle,
+    stop: CancellationToken,
     /// Libraries wrap or hide the errors of what they read from, so a failed download is also kept here.
     failure: OnceLock<Error>,
 }
 
 impl Object {
-    pub fn new(store: &Arc<dyn Store>, bucket: &str, entry: &Arc<Entry>) -> Arc<Self> {
+    pub fn new(store: &Arc<dyn Store>, bucket: &str, entry: &Arc<Entry>, stop: &CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             entry: entry.clone(),
             uri: format!("gs://{bucket}/{}", entry.key),
             store: store.clone(),
             runtime: Handle::current(),
+            stop: stop.clone(),
             failure: OnceLock::new(),
         })
     }
@@ -47,6 +51,8 @@ impl Object {
     }
 
     fn wait<T>(&self, download: impl Future<Output = Result<T>>) -> Result<T> {
-        self.runtime.block_on(download).inspect_err(|error| drop(self.failure.set(error.clone())))
+        self.runtime
+            .block_on(unless_stopped(&self.stop, download))
+            .inspect_err(|error| drop(self.failure.set(error.clone())))
     }
 }

@@ -15,6 +15,8 @@ use crate::source::format::Access;
 
 /// The tar library holds a member's long name and extended header in memory.
 const MAX_TAR_HEADER: u64 = MIB as u64;
+/// An archive ends with empty ones.
+const TAR_BLOCK: u64 = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Codec {
@@ -63,12 +65,13 @@ impl Unpacker<'_> {
     fn content(&mut self, content: Content, is_gzip_encoded: bool) -> Result<ControlFlow<()>> {
         let key = &self.object.entry.key;
         let encoding = is_gzip_encoded.then_some(Codec::Gzip);
-        let (name, codec) = match compression(key) {
-            Some(_) if self.access == Access::Packed => (key.clone(), None),
-            Some((name, codec)) => (name, Some(codec)),
-            None => (key.clone(), encoding),
+        let (name, codecs) = match compression(key) {
+            // On a `.gz` file the encoding mostly names the file's own compression.
+            Some((_, Codec::Gzip)) if self.access == Access::Packed => (key.clone(), [None, None]),
+            Some((name, codec)) if self.access != Access::Packed => (name, [encoding, Some(codec)]),
+            _ => (key.clone(), [encoding, None]),
         };
-        let content = decompress(content, codec)?;
+        let content = codecs.into_iter().try_fold(content, decompress)?;
         match self.access {
             Access::InOrder | Access::ByRange if strip(&name, ".zip").is_some() => self.zip(content),
             Access::InOrder | Access::ByRange if strip(&name, ".tar").is_some() => self.tar(content.stream()),
@@ -113,6 +116,10 @@ impl Unpacker<'_> {
             }
             drain(&mut member)?;
             allowance.set(MAX_TAR_HEADER);
+        }
+        // A writer that was cut off between two members leaves no other sign.
+        if MAX_TAR_HEADER - allowance.get() < TAR_BLOCK {
+            return Err(unusable(io::ErrorKind::UnexpectedEof.into()));
         }
         drain(&mut archive.into_inner().stream).map(Continue)
     }

@@ -33,10 +33,11 @@ impl UpstreamHistory {
 
     pub fn judge(&self, file: &Entry, recent: i64) -> Standing {
         let time = files::time(file);
-        // Upstream cuts a URL at its first `?`, even one that is part of the name.
-        let known = self.times.get(&file.key).or_else(|| self.times.get(file.key.split_once('?')?.0));
+        let exact = self.times.get(&file.key);
+        // Upstream cuts a URL at its first `?`, even one that is part of the name. That entry may be another file's.
+        let known = exact.or_else(|| self.times.get(file.key.split_once('?')?.0));
         match (known, &self.horizon) {
-            (Some(known), _) if time <= *known => Standing::ReadByUpstream,
+            (Some(known), _) if time <= *known => exact.map_or(Standing::PassedOver, |_| Standing::ReadByUpstream),
             (None, Some((oldest, name))) if (time == *oldest && file.key <= *name) || time < recent.min(*oldest) => {
                 Standing::PassedOver
             }
