@@ -1,7 +1,10 @@
 //! Black-box tests: each runs a real binary against a bucket on loopback, and reads back what it stored.
 
 #[macro_use]
+#[cfg_attr(not(feature = "source"), allow(dead_code, unused_imports))]
 mod support;
 
 mod destination;
 mod mover;
+#[cfg(feature = "source")]
+mod source;

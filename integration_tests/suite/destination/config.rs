@@ -5,10 +5,7 @@ use crate::support::gcs::{ACCESS_ID, SECRET};
 
 #[track_caller]
 fn assert_spec_accepts(config: &Value) {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    compiler.add_resource("mem:spec", super::commands::spec()["connectionSpecification"].take()).unwrap();
-    let spec = compiler.compile("mem:spec", &mut schemas).unwrap();
-    schemas.validate(config, spec).unwrap_or_else(|error| panic!("{error:#}"));
+    crate::support::assert_valid(super::commands::spec()["connectionSpecification"].take(), config);
 }
 
 /// Writes one row, and gives the key.

@@ -31,12 +31,10 @@ mod prelude {
     pub use crate::support::gcs::{Fault, Op};
     pub use crate::support::messages::*;
     pub use crate::support::process::{Process, Signal};
-    pub use crate::support::{assert_mentions, concurrently, linger, read, wait_until};
+    pub use crate::support::{
+        CONFIG_ERROR, MIB, SYSTEM_ERROR, TRANSIENT_ERROR, assert_mentions, concurrently, linger, read, wait_until,
+    };
 
-    pub const CONFIG_ERROR: &str = "config_error";
-    pub const TRANSIENT_ERROR: &str = "transient_error";
-    pub const SYSTEM_ERROR: &str = "system_error";
-    pub const MIB: usize = 1 << 20;
     /// Enough `heavy_rows` to start a multipart upload.
     pub const ROWS_FOR_PARTS: u64 = 320;
 

@@ -70,7 +70,12 @@ impl Destination {
     /// A command that finds the config in `config.json`.
     pub fn command(&self, arguments: &[&str]) -> Command {
         self.save("config.json", self.config.to_string());
-        let mut command = isolated(env!("CARGO_BIN_EXE_destination-gcs"), self.folder.path(), &self.gcs.endpoint());
+        self.command_of(env!("CARGO_BIN_EXE_destination-gcs"), arguments)
+    }
+
+    /// Another program, in the same folder and environment.
+    pub fn command_of(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = isolated(program, self.folder.path(), &self.gcs.endpoint());
         command.args(arguments).envs(self.environment.iter().cloned());
         command
     }

@@ -12,9 +12,18 @@ pub mod process;
 pub mod read;
 pub mod seeds;
 pub mod sockets;
+#[cfg(feature = "source")]
+pub mod source;
 pub mod tokens;
 
 use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const CONFIG_ERROR: &str = "config_error";
+pub const TRANSIENT_ERROR: &str = "transient_error";
+pub const SYSTEM_ERROR: &str = "system_error";
+pub const MIB: usize = 1 << 20;
 
 /// Only a hang reaches this: it is no measure of speed.
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -38,6 +47,14 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     for word in words {
         assert!(text.contains(word), "{word:?} is missing from {text:?}");
     }
+}
+
+#[track_caller]
+pub fn assert_valid(json_schema: Value, value: &Value) {
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    compiler.add_resource("mem:schema", json_schema).unwrap();
+    let schema = compiler.compile("mem:schema", &mut schemas).unwrap();
+    schemas.validate(value, schema).unwrap_or_else(|error| panic!("{error:#}"));
 }
 
 /// Checks the cases side by side, for tests that mostly wait.

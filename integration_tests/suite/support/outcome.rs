@@ -14,7 +14,7 @@ pub struct Outcome {
 }
 
 /// The bodies of the messages of one type. Every line has to be a message.
-fn bodies(lines: &[String], kind: &str, body: &str) -> Vec<Value> {
+pub fn bodies(lines: &[String], kind: &str, body: &str) -> Vec<Value> {
     let parse = |line: &String| serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not a message: {line}"));
     lines.iter().map(parse).filter(|message| message["type"] == kind).map(|mut message| message[body].take()).collect()
 }

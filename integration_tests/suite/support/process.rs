@@ -14,7 +14,7 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 
-use super::outcome::{Outcome, states_in};
+use super::outcome::{Outcome, bodies, states_in};
 use super::wait_until;
 
 /// A command that sees nothing of this machine: no proxy, no credential, and only the given metadata server.
@@ -112,6 +112,11 @@ impl Process {
     /// The states echoed so far.
     pub fn states(&self) -> Vec<Value> {
         states_in(&self.stdout.lock())
+    }
+
+    /// The records printed so far.
+    pub fn records(&self) -> Vec<Value> {
+        bodies(&self.stdout.lock(), "RECORD", "record")
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
-//! The objects and uploads, and the operations on them. Preconditions on writes are ignored, as GCS ignores them.
+//! The objects and uploads, and the operations on them. An ETag as the precondition of a write is ignored, as GCS ignores it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,6 +14,7 @@ use s3s::dto::{self, ETag};
 use s3s::{Body, S3, S3Request, S3Response, S3Result, s3_error};
 
 use super::Objects;
+use crate::support::loopback::header;
 
 const MINIMUM_PART: usize = 5 << 20;
 /// Far below the usual 1,000, so that every listing test has pages to follow.
@@ -21,6 +23,10 @@ const PAGE_LENGTH: usize = 7;
 /// Marks a request whose body a fault has changed.
 #[derive(Clone)]
 pub(super) struct Damaged;
+
+/// The generation that a delete or a copy names, in a dialect in which GCS heeds it.
+#[derive(Clone)]
+pub(super) struct Pinned(pub u64);
 
 #[derive(Clone, Debug, Default)]
 pub struct Object {
@@ -53,6 +59,8 @@ impl Object {
 
     fn reply_to_read<T>(&self, output: T) -> S3Response<T> {
         let mut response = self.reply(output);
+        let encoding = self.content_encoding.as_deref().unwrap_or("identity");
+        response.headers.insert("x-goog-stored-content-encoding", encoding.parse().unwrap());
         if self.parts == 0 {
             let md5 = format!("md5={}", BASE64_STANDARD.encode(Md5::digest(&self.data)));
             response.headers.append("x-goog-hash", md5.parse().unwrap());
@@ -123,10 +131,27 @@ impl Contents {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Bucket(Arc<Mutex<Contents>>);
+pub struct Bucket(Arc<Mutex<Contents>>);
 
 impl Bucket {
-    pub fn lock(&self) -> MutexGuard<'_, Contents> {
+    /// Gives the object that it replaced.
+    pub fn put(&self, key: &str, data: impl Into<Bytes>) -> Option<Object> {
+        let mut contents = self.lock();
+        let replaced = contents.objects.remove(key);
+        contents.store(key, Object { data: data.into(), ..Object::default() });
+        replaced
+    }
+
+    pub fn remove(&self, key: &str) -> Option<Object> {
+        self.lock().objects.remove(key)
+    }
+
+    /// Changes an object within its generation.
+    pub fn edit(&self, key: &str, change: impl FnOnce(&mut Object)) {
+        change(self.lock().objects.get_mut(key).unwrap());
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Contents> {
         self.0.lock()
     }
 }
@@ -155,6 +180,7 @@ impl S3 for Bucket {
         };
         let original = self.lock().find(source)?;
         require_match(&original, request.input.copy_source_if_match.as_ref())?;
+        require_generation(&original, &request.extensions)?;
         let copy = self.lock().store(&request.input.key, original);
         let last_modified = Some(copy.modified.clone());
         let result = dto::CopyObjectResult { e_tag: copy.etag(), last_modified, ..Default::default() };
@@ -222,6 +248,16 @@ impl S3 for Bucket {
     async fn get_object(&self, request: S3Request<dto::GetObjectInput>) -> Answer<dto::GetObjectOutput> {
         let object = self.lock().find(&request.input.key)?;
         require_match(&object, request.input.if_match.as_ref())?;
+        let accepts_gzip = header(&request.headers, "accept-encoding").contains("gzip");
+        if object.content_encoding.as_deref() == Some("gzip") && !accepts_gzip {
+            // GCS unpacks it, ignores the range, and still gives the stored bytes' checksum.
+            let mut plain = Vec::new();
+            flate2::read::MultiGzDecoder::new(&object.data[..])
+                .read_to_end(&mut plain)
+                .map_err(|_| s3_error!(InternalError))?;
+            return Ok(object
+                .reply_to_read(dto::GetObjectOutput { body: Some(Body::from(plain).into()), ..Default::default() }));
+        }
         let size = object.data.len() as u64;
         let range = request.input.range.map(|range| range.check(size)).transpose()?;
         let span = range.clone().unwrap_or(0..size);
@@ -230,6 +266,7 @@ impl S3 for Bucket {
         let output = dto::GetObjectOutput {
             content_length: Some(data.len() as i64),
             content_range: range.map(|range| format!("bytes {}-{}/{size}", range.start, range.end - 1)),
+            content_encoding: object.content_encoding.clone(),
             body: Some(Body::from(data).into()),
             e_tag: object.etag(),
             last_modified: Some(object.modified.clone()),
@@ -274,8 +311,17 @@ impl S3 for Bucket {
     }
 
     async fn delete_object(&self, request: S3Request<dto::DeleteObjectInput>) -> Answer<dto::DeleteObjectOutput> {
-        self.lock().objects.remove(&request.input.key).ok_or_else(|| s3_error!(NoSuchKey))?;
+        let mut contents = self.lock();
+        require_generation(&contents.find(&request.input.key)?, &request.extensions)?;
+        contents.objects.remove(&request.input.key);
         Ok(S3Response::new(Default::default()))
+    }
+}
+
+fn require_generation(object: &Object, extensions: &hyper::http::Extensions) -> S3Result {
+    match extensions.get() {
+        Some(Pinned(generation)) if *generation != object.generation => Err(s3_error!(PreconditionFailed)),
+        _ => Ok(()),
     }
 }
 

@@ -19,6 +19,10 @@ pub enum Fault {
     CorruptBody,
     /// One bit flips after the request's digest was checked.
     CorruptStorage,
+    /// One bit of the reply's body flips on the way.
+    CorruptReply,
+    /// The connection ends halfway through the reply's body.
+    CutReply,
     /// Nothing happens until the bucket is healed.
     Stall,
     /// The request takes effect late.

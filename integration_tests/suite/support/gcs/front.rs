@@ -1,17 +1,22 @@
 //! The layer before `s3s`: GCS's two header dialects, its refusals, and scripted faults.
 
+use std::sync::LazyLock;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use futures_util::stream::{self, StreamExt};
 use hyper::{HeaderMap, Request, Response, header::HeaderName};
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
+use regex_lite::Regex;
 use s3s::auth::{S3Auth, SecretKey};
+use s3s::dto::StreamingBlob;
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{Body, S3Result};
 
-use super::bucket::{Bucket, Damaged, crc32c};
+use super::bucket::{Bucket, Damaged, Pinned, crc32c};
 use super::faults::Script;
-use super::{ACCESS_ID, BUCKET, Call, Fault, Op, SECRET};
+use super::{ACCESS_ID, BUCKET, Call, Fault, Op, SECRET, goog4};
 use crate::support::loopback::{Handler, HangUp, Reply, header, reply};
 
 type TokenCheck = Box<dyn Fn(&str) -> bool + Send>;
@@ -29,7 +34,7 @@ pub(super) struct Front {
     pub script: Script,
     pub calls: Mutex<Vec<Call>>,
     signed: S3Service,
-    /// For requests whose Bearer token was checked here.
+    /// For requests whose Bearer token or GOOG4 signature was checked here.
     trusting: S3Service,
 }
 
@@ -76,7 +81,14 @@ impl Front {
 
     async fn serve(&self, call: &Call, request: Request<Bytes>) -> Response<Body> {
         let mut request = request.map(Body::from);
-        let mut response = if bearer_token(call).is_some() {
+        let mut response = if bearer_token(call).is_some() || goog4::is_used(&call.headers) {
+            let precondition = match call.op {
+                Op::Copy => "x-goog-copy-source-if-generation-match",
+                _ => "x-goog-if-generation-match",
+            };
+            if let Ok(generation) = header(&call.headers, precondition).parse() {
+                request.extensions_mut().insert(Pinned(generation));
+            }
             let headers = request.headers_mut();
             headers.remove("authorization");
             // Under Bearer, GCS drops `x-amz-` headers in silence.
@@ -91,7 +103,7 @@ impl Front {
         if self.settings.lock().hides_checksums {
             response.headers_mut().remove("x-goog-hash");
         }
-        response
+        if call.op == Op::List { add_generations(response).await } else { response }
     }
 }
 
@@ -116,19 +128,55 @@ impl Handler for Front {
             corrupt(&mut request);
         }
         let response = self.serve(&call, request).await;
-        if fault == Some(Fault::LostReply) { Err(HangUp) } else { Ok(response) }
+        match fault {
+            Some(Fault::LostReply) => Err(HangUp),
+            Some(Fault::CorruptReply) => Ok(change_body(response, |body| flip_a_bit(&body).into()).await),
+            Some(Fault::CutReply) => Ok(cut(response).await),
+            _ => Ok(response),
+        }
     }
+}
+
+async fn change_body(response: Response<Body>, change: impl FnOnce(Bytes) -> Body) -> Response<Body> {
+    let (head, mut body) = response.into_parts();
+    Response::from_parts(head, change(body.store_all_limited(usize::MAX).await.unwrap()))
+}
+
+/// S3's listings have none. This bucket's ETags spell them.
+async fn add_generations(listing: Response<Body>) -> Response<Body> {
+    static ETAG: LazyLock<Regex> = LazyLock::new(|| Regex::new("<ETag>[^v]+v([0-9]+)").unwrap());
+    let add = |xml: Bytes| {
+        ETAG.replace_all(str::from_utf8(&xml).unwrap(), "<Generation>$1</Generation>$0").into_owned().into()
+    };
+    change_body(listing, add).await
+}
+
+async fn cut(response: Response<Body>) -> Response<Body> {
+    let half = |body: Bytes| {
+        let pieces = [Ok(body.slice(..body.len() / 2)), Err(HangUp)];
+        // The pause has the first half sent before the error ends the connection.
+        let pause = |piece| async {
+            tokio::task::yield_now().await;
+            piece
+        };
+        StreamingBlob::wrap(stream::iter(pieces).then(pause)).into()
+    };
+    change_body(response, half).await
 }
 
 fn bearer_token(call: &Call) -> Option<&str> {
     header(&call.headers, "authorization").strip_prefix("Bearer ")
 }
 
+fn flip_a_bit(body: &[u8]) -> Bytes {
+    let mut changed = body.to_vec();
+    changed.get_mut(body.len() / 2).into_iter().for_each(|byte| *byte ^= 1);
+    changed.into()
+}
+
 fn corrupt(request: &mut Request<Bytes>) {
-    let mut body = request.body().to_vec();
-    if let Some(byte) = body.get_mut(request.body().len() / 2) {
-        *byte ^= 1;
-        *request.body_mut() = body.into();
+    if !request.body().is_empty() {
+        *request.body_mut() = flip_a_bit(request.body());
         request.extensions_mut().insert(Damaged);
     }
 }
@@ -140,7 +188,8 @@ fn refuse_form(call: &Call, request: &Request<Bytes>) -> Option<Response<Body>> 
     let breaks_signature = !is_encoded
         || uses("x-amz-checksum-")
         || header(&call.headers, "authorization").contains("accept-encoding")
-        || header(&call.headers, "x-amz-content-sha256").starts_with("STREAMING");
+        || header(&call.headers, "x-amz-content-sha256").starts_with("STREAMING")
+        || (goog4::is_used(&call.headers) && !goog4::is_valid(request));
     if matches!(request.method().as_str(), "PUT" | "POST") && !call.headers.contains_key("content-length") {
         Some(reply(411, "text/html", "<html><title>Error 411 (Length Required)</title></html>".into()))
     } else if uses("x-amz-") && uses("x-goog-") {

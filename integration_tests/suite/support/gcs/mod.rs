@@ -6,6 +6,7 @@ mod bucket;
 mod calls;
 mod faults;
 mod front;
+mod goog4;
 mod tests;
 
 use std::collections::BTreeMap;
@@ -13,12 +14,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-pub use bucket::Object;
+pub use bucket::{Bucket, Object};
 pub use calls::{Call, Op};
 pub use faults::Fault;
 
 use super::loopback::Server;
-use bucket::Bucket;
 use front::Front;
 
 pub const BUCKET: &str = "test-bucket";
@@ -56,6 +56,11 @@ impl FakeGcs {
     pub fn viewer(&self) -> impl Fn() -> Objects + Send + Sync + use<> {
         let bucket = self.front.bucket.clone();
         move || bucket.lock().objects.clone()
+    }
+
+    /// Lets a test, or a rule in the midst of a run, change the objects as another program would.
+    pub fn bucket(&self) -> Bucket {
+        self.front.bucket.clone()
     }
 
     pub fn keys(&self) -> Vec<String> {

@@ -42,6 +42,17 @@ fn a_copy_has_the_bytes_and_metadata_of_its_source() {
 }
 
 #[test]
+fn a_delete_heeds_googles_generation_and_no_other_precondition() {
+    for (precondition, status) in
+        [("x-goog-if-generation-match", 412), ("x-amz-if-generation-match", 204), ("if-match", 204)]
+    {
+        let gcs = bucket_with_digits();
+        assert_eq!(send(&gcs, Method::DELETE, "digits", &[(precondition, "7")]).0, status);
+        assert_eq!(gcs.keys().is_empty(), status == 204);
+    }
+}
+
+#[test]
 fn the_bucket_refuses_what_gcs_refuses() {
     let gcs = bucket_with_digits();
     assert_eq!(send(&gcs, Method::POST, "new?uploads", &[]).0, 411);
