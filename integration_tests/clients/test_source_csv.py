@@ -52,6 +52,8 @@ def test_what_duckdb_wrote_keeps_its_types(files):
     [
         'id,city\r1,Köln\r2,"a, b"\r',
         "id;city\r\n1;Köln\r\n2;a, b",
+        'id, city\n1, Köln\n2, "a, b"\n',
+        '"id", "city"\n"1", "Köln"\n2,"a, b"\n',
         "id|city\n1|Köln\n2|a, b\n",
         "sep=:\r\nid:city\r\n1:Köln\r\n2:a, b\r\n",
         '\n,,\n id , city ,,\n1,Köln,,\n\n \n,,,\n2,"a, b"\n,\n',

@@ -82,9 +82,11 @@ def test_a_bad_item_of_an_array_is_skipped_only_if_its_end_is_clear(files):
         ('[{"id": 1}]\n[{"id": 2}]', "more follows"),
         ('{"id": 1}\n{"id": ' + "[" * 1_000_000, "nested over 256"),
         ("id,name\n1,x\n", "`filetype`"),
+        ('{"id": -Infinity}', "NaN or Infinity"),
+        ('{"id": 1 "x": 2}', "at column 10"),
         ('{"id": "é"}'.encode("cp1252"), "`encoding`"),
     ],
-    ids=["open", "two", "deep", "csv", "encoding"],
+    ids=["open", "two", "deep", "csv", "nan", "comma", "encoding"],
 )
 def test_json_that_cannot_be_read_says_why(files, content, cause):
     assert cause in read(files, content).error

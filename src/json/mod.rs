@@ -4,11 +4,13 @@
 
 mod cursor;
 mod number;
+mod quote;
 mod text;
 
 pub use cursor::{Cursor, Fault, KeyPattern, MAX_DEPTH, Member, Span, Token};
 pub use number::Number;
-pub use text::{Text, quote};
+pub use quote::{quote, quote_prefix};
+pub use text::Text;
 
 /// Of a repeated key, the last value counts.
 pub fn last_value<'a: 'b, 'b>(

@@ -138,8 +138,3 @@ pub(super) fn code_unit(hex: [u8; 4]) -> Option<u32> {
     };
     hex.iter().fold(0, |unit, &digit| unit << 4 | VALUES[usize::from(digit)]).try_into().ok()
 }
-
-/// Appends `text` as a JSON string.
-pub fn quote(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("writing to memory cannot fail");
-}

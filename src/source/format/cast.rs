@@ -85,7 +85,8 @@ impl Casts {
     }
 
     fn truth(&self, cell: &[u8]) -> Option<bool> {
-        let is_word = |word: &str| match cell.is_ascii() {
+        let is_ascii = cell.is_ascii();
+        let is_word = |word: &str| match is_ascii {
             true => word.as_bytes().eq_ignore_ascii_case(cell),
             false => word == String::from_utf8_lossy(cell).to_lowercase(),
         };

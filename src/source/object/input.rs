@@ -95,8 +95,15 @@ impl<'a> Input<'a> {
 }
 
 /// Appends `len` bytes, or fewer at the end, and returns their number.
-pub fn read_up_to(reader: &mut impl Read, len: usize, bytes: &mut Vec<u8>) -> Result<usize> {
-    reader.take(len as u64).read_to_end(bytes).map_err(Input::error)
+pub fn read_up_to(reader: &mut impl BufRead, len: usize, bytes: &mut Vec<u8>) -> Result<usize> {
+    // `read_to_end` would first fill the room with zeros.
+    let mut rest = reader.take(len as u64);
+    while let piece @ [_, ..] = rest.fill_buf().map_err(Input::error)? {
+        bytes.extend_from_slice(piece);
+        let taken = piece.len();
+        rest.consume(taken);
+    }
+    Ok(len - rest.limit() as usize)
 }
 
 pub(super) fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {

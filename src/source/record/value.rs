@@ -1,9 +1,8 @@
 //! Values as JSON.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wide::u8x16;
 
-use crate::json::{self, append_prefix, window};
+use crate::json::quote_prefix;
 
 /// Appends UTF-8 as a JSON string.
 #[inline]
@@ -14,24 +13,7 @@ pub fn string(out: &mut Vec<u8>, text: &[u8]) {
 /// Like `string`, for the first `len` bytes. It is much faster for short text that has more bytes after it.
 #[inline(always)]
 pub fn string_prefix(out: &mut Vec<u8>, onwards: &[u8], len: usize) {
-    let mut at = 0;
-    while at < len {
-        let chunk = u8x16::from_array(window(onwards, at));
-        let controls = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
-        let special = (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | controls).to_bitmask();
-        if special != 0 && at + (special.trailing_zeros() as usize) < len {
-            return escaped(out, &onwards[..len]);
-        }
-        at += 16;
-    }
-    out.push(b'"');
-    append_prefix(out, onwards, len);
-    out.push(b'"');
-}
-
-#[inline(never)]
-fn escaped(out: &mut Vec<u8>, text: &[u8]) {
-    json::quote(simdutf8::basic::from_utf8(text).unwrap_or_default(), out);
+    quote_prefix(onwards, len, out);
 }
 
 #[inline]

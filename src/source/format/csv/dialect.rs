@@ -6,14 +6,18 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
-use memchr::{memchr, memrchr2};
+use memchr::memchr;
+use wide::u8x32;
 
+use crate::json::window;
 use crate::source::format::blocks::{next_line, whole_lines};
 
 // The library takes no delimiter of several bytes, and no escape outside quotes. Such text is masked with bytes
 // that UTF-8 never has, without a change in length.
 const PAD: u8 = 0xff;
 const WIDE_DELIMITER: u8 = 0xfe;
+/// The space after a delimiter, moved before it.
+const SPACE: u8 = 0xf9;
 /// Stand for the bytes of `Dialect::specials`.
 const ESCAPED: [u8; 4] = [0xfa, 0xfb, 0xfc, 0xfd];
 
@@ -24,6 +28,8 @@ pub struct Dialect {
     pub escape: Option<u8>,
     pub doubles_quotes: bool,
     pub comment: Option<String>,
+    /// Whether a space after the delimiter belongs to it, as in `a, b`.
+    pub is_spaced: bool,
 }
 
 /// The rows of a block, without comments and rows that are empty.
@@ -55,13 +61,28 @@ pub struct Cells<'a> {
 impl Dialect {
     /// The length of the whole rows at the start of a text that has more after it.
     pub fn whole_rows(&self, text: &[u8]) -> usize {
+        self.whole_rows_noting(text, &mut Vec::new())
+    }
+
+    /// Also replaces `misquoted` with the starts of the lines that have a stray quote.
+    pub fn whole_rows_noting(&self, text: &[u8], misquoted: &mut Vec<usize>) -> usize {
         let text = self.mask(text);
-        self.check_quotes(&text[..whole_lines(&text)], false, &mut Vec::new())
+        misquoted.clear();
+        self.check_quotes(&text[..whole_lines(&text)], false, misquoted)
     }
 
     pub fn rows<'a>(&'a self, text: &'a [u8]) -> Rows<'a> {
-        let (text, mut misquoted) = (self.mask(text), Vec::new());
-        self.check_quotes(&text, true, &mut misquoted);
+        self.noted_rows(text, None)
+    }
+
+    /// `misquoted` is what `whole_rows_noting` found in this text, if it has seen it.
+    pub fn noted_rows<'a>(&'a self, text: &'a [u8], misquoted: Option<Vec<usize>>) -> Rows<'a> {
+        let text = self.mask(text);
+        let mut misquoted = misquoted.unwrap_or_else(|| {
+            let mut found = Vec::new();
+            self.check_quotes(&text, true, &mut found);
+            found
+        });
         misquoted.reverse();
         let mut reader = ReaderBuilder::new()
             .delimiter(self.delimiter_byte())
@@ -72,6 +93,13 @@ impl Dialect {
         reader.read_record(b"\n", &mut [0], &mut [0]);
         let is_masked = matches!(text, Cow::Owned(_));
         Rows { dialect: self, text, is_masked, reader, at: 0, misquoted, cells: vec![0; 1024], ends: vec![0; 64] }
+    }
+
+    /// Takes a space as part of the delimiter if this row has one after each.
+    pub fn spaced_like(self, row: &[u8]) -> Self {
+        let mut followers = memchr::memchr_iter(self.delimiter_byte(), row).map(|at| row.get(at + 1)).peekable();
+        let is_spaced = followers.peek().is_some() && followers.all(|next| next == Some(&b' '));
+        Self { is_spaced: is_spaced && self.escape.is_none() && self.delimiter != ' ', ..self }
     }
 
     fn delimiter_byte(&self) -> u8 {
@@ -90,10 +118,11 @@ impl Dialect {
     fn check_quotes(&self, text: &[u8], is_whole: bool, misquoted: &mut Vec<usize>) -> usize {
         let Some(quote) = self.quote else { return text.len() };
         let (delimiter, mut row, mut at) = (self.delimiter_byte(), 0, 0);
-        while let Some(opening) = memchr(quote, &text[at..]).map(|found| at + found) {
-            row = memrchr2(b'\n', b'\r', &text[at..opening]).map_or(row, |end| at + end + 1);
+        while let Some(opening) = find_near([quote, b'\n', b'\r'], text, at) {
             at = opening + 1;
-            if self.is_comment(&text[row..]) {
+            if text[opening] != quote {
+                row = at;
+            } else if self.is_comment(&text[row..]) {
                 row = next_line(text, opening);
                 at = row;
             } else if opening == row || text[opening - 1] == delimiter {
@@ -113,7 +142,7 @@ impl Dialect {
 
     fn past_closing_quote(&self, text: &[u8], mut at: usize, quote: u8) -> Option<usize> {
         loop {
-            at += memchr(quote, &text[at..])? + 1;
+            at = find_near([quote], text, at)? + 1;
             if !self.doubles_quotes || text.get(at) != Some(&quote) {
                 return Some(at);
             }
@@ -123,7 +152,7 @@ impl Dialect {
 
     fn ends_cell(&self, rest: &[u8]) -> bool {
         let is_end = |byte: &u8| *byte == self.delimiter_byte() || matches!(byte, b'\n' | b'\r');
-        rest.iter().find(|byte| is_end(byte) || !matches!(**byte, b' ' | PAD)).is_none_or(is_end)
+        rest.iter().find(|byte| is_end(byte) || !matches!(**byte, b' ' | PAD | SPACE)).is_none_or(is_end)
     }
 
     fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -134,6 +163,12 @@ impl Dialect {
                 let place = &mut text.to_mut()[start..start + delimiter.len()];
                 place.fill(PAD);
                 place[delimiter.len() - 1] = WIDE_DELIMITER;
+            }
+        }
+        if self.is_spaced {
+            let (delimiter, plain) = (self.delimiter_byte(), text.clone());
+            for start in memchr::memmem::find_iter(&plain, &[delimiter, b' ']) {
+                text.to_mut()[start..start + 2].copy_from_slice(&[SPACE, delimiter]);
             }
         }
         let mut at = 0;
@@ -149,14 +184,26 @@ impl Dialect {
     }
 
     fn unmask(&self, masked: &[u8], out: &mut Vec<u8>) {
-        for &byte in masked {
+        for (at, &byte) in masked.iter().enumerate() {
             match ESCAPED.iter().position(|mask| *mask == byte).map_or(byte, |i| self.specials()[i]) {
-                PAD => {}
+                PAD | SPACE => {}
+                _ if masked[..at].ends_with(&[SPACE]) => out.extend_from_slice(&[byte, b' ']),
                 WIDE_DELIMITER => out.extend_from_slice(self.delimiter.encode_utf8(&mut [0; 4]).as_bytes()),
                 byte => out.push(byte),
             }
         }
     }
+}
+
+/// The next place of one of the bytes. It is mostly so near that a call to `memchr` costs more than the search.
+#[inline(always)]
+fn find_near<const N: usize>(wanted: [u8; N], text: &[u8], from: usize) -> Option<usize> {
+    (from..text.len()).step_by(32).find_map(|at| {
+        let chunk = u8x32::from_array(window(text, at));
+        let found =
+            wanted.iter().fold(u8x32::splat(0), |found, byte| found | chunk.simd_eq(u8x32::splat(*byte))).to_bitmask();
+        Some(at + found.trailing_zeros() as usize).filter(|place| found != 0 && *place < text.len())
+    })
 }
 
 impl Rows<'_> {
@@ -244,7 +291,9 @@ mod tests {
                 escape: rng.bool().then_some(b'\\'),
                 doubles_quotes: rng.u8(..4) > 0,
                 comment: rng.bool().then(|| "#".into()),
-            };
+                is_spaced: false,
+            }
+            .spaced_like(if rng.bool() { b"a, b" } else { b"a,b" });
             let text: String = (0..40).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let text = text.as_bytes();
             let (front, back) = text.split_at(dialect.whole_rows(&text[..rng.usize(..text.len())]));

@@ -124,6 +124,8 @@ fn choose_delimiter(csv: &Csv, dialect: &Dialect, is_set: bool, block: &Block) -
 
 impl Trial {
     fn new(dialect: Dialect, block: &Block) -> Self {
+        let first = dialect.rows(&block.text).next().map(|row| row.span);
+        let dialect = dialect.spaced_like(&block.text[first.unwrap_or_default()]);
         let (mut rows, mut sampled) = (dialect.rows(&block.text), Vec::new());
         while sampled.len() < SAMPLE_ROWS
             && let Some(row) = rows.next()

@@ -70,6 +70,7 @@ impl Csv {
                 escape: escape.filter(|_| escape != quote),
                 doubles_quotes: escape == quote || settings.flag("double_quote")?.unwrap_or(true),
                 comment: settings.text("comment_prefix")?.map(String::from),
+                is_spaced: false,
             },
             is_delimiter_set: delimiter.is_some(),
             encoding: encoding(settings)?.unwrap_or(UTF_8),
@@ -132,17 +133,18 @@ impl Format for Csv {
             skips_mismatches: self.skips_mismatches,
             is_lenient: shape.is_typed_by_user(),
         });
-        while let Some(block) = blocks.next(|text| table.dialect.whole_rows(text))? {
-            let table = table.clone();
-            records.spawn(block.text.len(), move |batch| table.write(&block, batch))?;
+        let mut misquoted = Vec::new();
+        while let Some(block) = blocks.next(|text| table.dialect.whole_rows_noting(text, &mut misquoted))? {
+            let (table, misquoted) = (table.clone(), (!block.is_last).then(|| std::mem::take(&mut misquoted)));
+            records.spawn(block.text.len(), move |batch| table.write(&block, misquoted, batch))?;
         }
         Ok(())
     }
 }
 
 impl Table {
-    fn write(&self, block: &Block, batch: &mut Batch) -> Result<()> {
-        let mut rows = self.dialect.rows(&block.text);
+    fn write(&self, block: &Block, misquoted: Option<Vec<usize>>, batch: &mut Batch) -> Result<()> {
+        let mut rows = self.dialect.noted_rows(&block.text, misquoted);
         while let Some(row) = rows.next() {
             let place = || block.place(row.span.start);
             match row.cells {

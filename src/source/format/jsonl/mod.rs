@@ -145,11 +145,9 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
                 at += cursor.position() + separator;
             }
             Err(fault) => {
-                let problem = match fault {
-                    Fault::Syntax => "is not a valid JSON object".into(),
-                    Fault::TooDeep => format!("is nested over {MAX_DEPTH} deep, which is the limit"),
-                };
-                let next = layout.past_bad_row(&block.text, at).ok_or_else(|| {
+                let next = layout.past_bad_row(&block.text, at);
+                let problem = describe(fault, &block.text[at..next.unwrap_or(block.text.len())]);
+                let next = next.ok_or_else(|| {
                     Error::config(format!(
                         "{} {problem}, and where that item ends cannot be told. Correct it.",
                         place()
@@ -159,6 +157,25 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
                 at = next;
             }
         }
+    }
+}
+
+/// Says what is wrong with a row, without quoting it.
+#[cold]
+fn describe(fault: Fault, row: &[u8]) -> String {
+    let error = serde_json::from_slice::<serde::de::IgnoredAny>(row.trim_ascii_end()).err().filter(|_| row[0] == b'{');
+    let Some(error) = error.filter(|_| fault == Fault::Syntax) else {
+        return match fault {
+            Fault::Syntax => "does not start a JSON object".into(),
+            Fault::TooDeep => format!("is nested over {MAX_DEPTH} deep, which is the limit"),
+        };
+    };
+    let line = row.split(|byte| *byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
+        rest if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+            "has NaN or Infinity, which JSON lacks".into()
+        }
+        _ => format!("is not valid JSON ({} of the row)", error.to_string().replace("line 1 column", "column")),
     }
 }
 
