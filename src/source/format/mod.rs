@@ -2,14 +2,20 @@
 //!
 //! An error from a format completes "Cannot read FILE: ", and so starts in lower case. It never quotes a record.
 
+mod arrow;
+mod avro;
 mod binary;
 mod blocks;
 mod cast;
 mod csv;
 mod dates;
 mod jsonl;
+mod orc;
+mod parquet;
 pub mod raw;
 mod text;
+mod typed;
+mod wire;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -70,6 +76,9 @@ pub fn from_settings(settings: &Settings) -> Result<Arc<dyn Format>> {
     let formats: &[(&str, Open)] = &[
         ("csv", |settings| Ok(Arc::new(csv::Csv::new(settings)?))),
         ("jsonl", |settings| Ok(Arc::new(jsonl::Jsonl::new(settings)?))),
+        ("parquet", |settings| Ok(Arc::new(parquet::Parquet::new(settings)?))),
+        ("avro", |settings| Ok(Arc::new(avro::Avro::new(settings)?))),
+        ("orc", |settings| Ok(Arc::new(orc::Orc::new(settings)?))),
         ("text", |settings| Ok(Arc::new(text::Text::new(settings)?))),
         ("binary", |settings| Ok(Arc::new(binary::Binary::new(settings)?))),
     ];

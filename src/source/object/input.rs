@@ -106,12 +106,12 @@ pub fn read_up_to(reader: &mut impl BufRead, len: usize, bytes: &mut Vec<u8>) ->
     Ok(len - rest.limit() as usize)
 }
 
-pub(super) fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {
+pub fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {
     let len = reader.fill_buf()?.read(buffer)?;
     reader.consume(len);
     Ok(len)
 }
 
-pub(super) fn no_temporary_file(error: io::Error) -> Error {
+pub fn no_temporary_file(error: io::Error) -> Error {
     Error::system(format!("a temporary file cannot be used ({error}). Set TMPDIR to a folder with free space."))
 }

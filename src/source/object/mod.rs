@@ -3,6 +3,7 @@
 mod decode;
 mod feed;
 mod input;
+mod parts;
 mod ranges;
 mod unpack;
 
@@ -10,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use decode::{Decoded, encoding};
 pub use feed::Feed;
-pub use input::{Input, read_up_to};
+pub use input::{Input, no_temporary_file, read_buffered, read_up_to};
+pub use parts::Part;
 pub use ranges::Ranges;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;

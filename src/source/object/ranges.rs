@@ -7,8 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Object;
 use crate::error::{Error, Result};
@@ -41,6 +43,22 @@ pub struct RangeReader {
     following: Option<BoxStream<'static, Result<Bytes>>>,
 }
 
+/// A range that is being fetched.
+pub(super) struct Started {
+    ranges: Ranges,
+    pieces: BoxFuture<'static, Result<Vec<Bytes>>>,
+}
+
+impl Started {
+    pub fn finish(self) -> Result<Bytes> {
+        let pieces = self.ranges.wait(self.pieces)?;
+        Ok(match &pieces[..] {
+            [only] => only.clone(),
+            _ => pieces.concat().into(),
+        })
+    }
+}
+
 impl Ranges {
     pub fn size(&self) -> u64 {
         match self {
@@ -52,11 +70,25 @@ impl Ranges {
 
     /// All of the range, in memory.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let pieces: Vec<_> = self.wait(self.pieces(range, PACE)?.try_collect())?;
-        Ok(match &pieces[..] {
-            [only] => only.clone(),
-            _ => pieces.concat().into(),
-        })
+        self.start(range)?.finish()
+    }
+
+    pub(super) fn start(&self, range: Range<u64>) -> Result<Started> {
+        let all = self.pieces(range, PACE)?.try_collect();
+        let pieces = match self {
+            Self::Remote { object, .. } => {
+                AbortOnDropHandle::new(object.runtime.spawn(all)).map(|pieces| pieces?).boxed()
+            }
+            _ => all.boxed(),
+        };
+        Ok(Started { ranges: self.clone(), pieces })
+    }
+
+    pub(super) fn ensure_within(&self, range: &Range<u64>) -> Result<()> {
+        if range.start > range.end || range.end > self.size() {
+            return Err(Error::config("it points past its own end, and so is cut short or damaged. Replace the file."));
+        }
+        Ok(())
     }
 
     /// Its positions are those in the file. It holds up to `pace.piece` bytes for each of `pace.ahead` requests.
@@ -71,9 +103,7 @@ impl Ranges {
 
     fn pieces(&self, range: Range<u64>, pace: Pace) -> Result<BoxStream<'static, Result<Bytes>>> {
         let Range { start, end } = range;
-        if start > end || end > self.size() {
-            return Err(Error::config("it points past its own end, and so is cut short or damaged. Replace the file."));
-        }
+        self.ensure_within(&range)?;
         let slice =
             |bytes: &Bytes, at: u64| stream::iter([Ok(bytes.slice((start - at) as usize..(end - at) as usize))]);
         Ok(match self {
@@ -98,7 +128,7 @@ impl Ranges {
     fn wait<T>(&self, pieces: impl Future<Output = Result<T>>) -> Result<T> {
         match self {
             Self::Remote { object, .. } => object.wait(pieces),
-            _ => futures_util::FutureExt::now_or_never(pieces).expect("bytes on this machine are not waited for"),
+            _ => pieces.now_or_never().expect("bytes on this machine are not waited for"),
         }
     }
 }

@@ -71,6 +71,11 @@ impl Batch {
         &mut self.chunk.lines
     }
 
+    /// For appending whole fields, each of which starts with what `Column::write_key` writes.
+    pub fn fields(&mut self) -> &mut Vec<u8> {
+        &mut self.chunk.lines
+    }
+
     /// Applies the validation policy, and completes the record.
     #[inline]
     pub fn end(&mut self, place: impl FnOnce() -> Place) -> Result<()> {

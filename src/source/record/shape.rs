@@ -59,7 +59,7 @@ impl Column {
     }
 
     #[inline(always)]
-    pub(super) fn write_key(&self, out: &mut Vec<u8>) {
+    pub fn write_key(&self, out: &mut Vec<u8>) {
         append_prefix(out, &self.key, self.key_len);
     }
 }

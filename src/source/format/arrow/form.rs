@@ -1,0 +1,81 @@
+//! The type of a column, as its JSON shows it.
+
+use arrow::datatypes::{DataType, Field};
+use serde_json::Value;
+
+use crate::source::format::typed::{self, DESCRIBED_DEPTH, Scalar};
+use crate::source::schema::{Kind, nullable};
+
+/// Arrays are decoded as they are stored, so it is this that says what their values mean.
+pub struct Form {
+    pub name: String,
+    /// As `typed::member_key` gives it.
+    pub key: Box<[u8]>,
+    pub is_nullable: bool,
+    pub layout: Layout,
+    pub children: Vec<Form>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Layout {
+    Scalar(Scalar),
+    Struct,
+    List,
+    /// Its children are the key and the value.
+    Map,
+    Union,
+}
+
+impl Form {
+    pub fn new(name: &str, is_nullable: bool, layout: Layout, children: Vec<Self>) -> Self {
+        Self { name: name.into(), key: typed::member_key(name), is_nullable, layout, children }
+    }
+
+    /// `scalars` has the meaning of each leaf, in order.
+    pub fn of(field: &Field, scalars: &mut impl Iterator<Item = Scalar>) -> Self {
+        let layout = match field.data_type() {
+            DataType::Struct(_) => Layout::Struct,
+            DataType::List(_) => Layout::List,
+            DataType::Map(..) => Layout::Map,
+            _ => Layout::Scalar(scalars.next().unwrap_or(Scalar::Null)),
+        };
+        let children = match field.data_type() {
+            DataType::Map(entries, _) => children(entries.data_type()),
+            other => children(other),
+        };
+        let children = children.iter().map(|child| Self::of(child, scalars)).collect();
+        Self::new(field.name(), field.is_nullable(), layout, children)
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.children.iter().map(Self::leaves).sum::<usize>() + usize::from(matches!(self.layout, Layout::Scalar(_)))
+    }
+
+    pub fn schema(&self, depth: usize) -> Value {
+        let inner = |child: &Self| match child.schema(depth + 1) {
+            schema if child.is_nullable => nullable(schema),
+            schema => schema,
+        };
+        match self.layout {
+            Layout::Scalar(scalar) => scalar.schema(),
+            Layout::Union => typed::union_schema(self.children.iter().map(|child| child.schema(depth + 1))),
+            Layout::List if depth >= DESCRIBED_DEPTH => Kind::Array.schema(),
+            _ if depth >= DESCRIBED_DEPTH => Kind::Object.schema(),
+            Layout::List => typed::array_schema(inner(&self.children[0])),
+            Layout::Map => typed::map_schema(inner(&self.children[1])),
+            Layout::Struct => {
+                typed::object_schema(self.children.iter().map(|child| (child.name.clone(), inner(child))))
+            }
+        }
+    }
+}
+
+pub fn children(data_type: &DataType) -> &[arrow::datatypes::FieldRef] {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => fields,
+        List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _) => std::slice::from_ref(inner),
+        ListView(inner) | LargeListView(inner) => std::slice::from_ref(inner),
+        _ => &[],
+    }
+}

@@ -1,0 +1,200 @@
+//! Dates and times in ISO 8601, over the whole range that a file can hold.
+
+use arrow::array::timezone::Tz;
+pub use arrow::datatypes::TimeUnit as Unit;
+use chrono::{DateTime, Offset, TimeZone};
+
+use crate::json::window;
+use crate::source::record::value;
+
+const DAY: i64 = 86_400;
+const NANOS: i64 = 1_000_000_000;
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timestamp {
+    pub unit: Unit,
+    pub zone: Zone,
+    /// Whether the fraction always has the unit's digits. Otherwise it has none, six or nine, as the value needs.
+    pub is_padded: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Zone {
+    Unstated,
+    Utc,
+    Other(Tz),
+}
+
+impl Zone {
+    /// In a zone that is not known here, an instant is still right in UTC.
+    pub fn named(name: Option<&str>) -> Self {
+        match name {
+            None | Some("") => Self::Unstated,
+            Some("UTC" | "Etc/UTC" | "+00:00") => Self::Utc,
+            Some(name) => name.parse().map_or(Self::Utc, Self::Other),
+        }
+    }
+}
+
+impl Timestamp {
+    pub fn is_zoned(&self) -> bool {
+        !matches!(self.zone, Zone::Unstated)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, ticks: i64) {
+        let (seconds, nanos) = split(ticks, self.unit);
+        self.write_parts(out, seconds, nanos);
+    }
+
+    pub fn write_nanos(&self, out: &mut Vec<u8>, nanos: i128) {
+        let (seconds, nanos) = match i64::try_from(nanos) {
+            Ok(narrow) => split(narrow, Unit::Nanosecond),
+            Err(_) => (nanos.div_euclid(NANOS.into()) as i64, nanos.rem_euclid(NANOS.into()) as u32),
+        };
+        self.write_parts(out, seconds, nanos);
+    }
+
+    /// The nanoseconds of the day, and then its Julian number.
+    pub fn write_int96(&self, out: &mut Vec<u8>, bytes: &[u8]) {
+        let (seconds, nanos) = split(i64::from_le_bytes(window(bytes, 0)), Unit::Nanosecond);
+        let days = i64::from(i32::from_le_bytes(window(bytes, 8))) - JULIAN_DAY_OF_1970;
+        self.write_parts(out, days * DAY + seconds, nanos);
+    }
+
+    fn write_parts(&self, out: &mut Vec<u8>, seconds: i64, nanos: u32) {
+        let east = match &self.zone {
+            Zone::Other(zone) => seconds_east(zone, seconds),
+            _ => 0,
+        };
+        let wall = seconds + i64::from(east);
+        open_date(out, wall.div_euclid(DAY));
+        let second = wall.rem_euclid(DAY) as u32;
+        let ([h0, h1], [m0, m1], [s0, s1]) = (pair(second / 3600), pair(second / 60 % 60), pair(second % 60));
+        out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
+        fraction(out, nanos, self.is_padded.then_some(self.unit));
+        if self.is_zoned() {
+            let ([h0, h1], [m0, m1]) = (pair(east.unsigned_abs() / 3600), pair(east.unsigned_abs() / 60 % 60));
+            out.extend_from_slice(&[if east < 0 { b'-' } else { b'+' }, h0, h1, b':', m0, m1]);
+        }
+        out.push(b'"');
+    }
+}
+
+/// An offset cannot be written with seconds, so the local mean times of old are given in UTC.
+fn seconds_east(zone: &Tz, seconds: i64) -> i32 {
+    let offset = DateTime::from_timestamp(seconds, 0).map(|utc| zone.offset_from_utc_datetime(&utc.naive_utc()));
+    offset.map(|offset| offset.fix().local_minus_utc()).filter(|east| east % 60 == 0).unwrap_or(0)
+}
+
+pub fn write_date(out: &mut Vec<u8>, days: i64) {
+    open_date(out, days);
+    out.push(b'"');
+}
+
+/// A time outside the day keeps its sign and all its hours.
+pub fn write_time(out: &mut Vec<u8>, ticks: i64, unit: Unit) {
+    let (seconds, nanos) = split(ticks.saturating_abs(), unit);
+    out.extend_from_slice(if ticks < 0 { b"\"-" } else { b"\"" });
+    match seconds / 3600 {
+        hours @ ..100 => out.extend_from_slice(&pair(hours as u32)),
+        hours => value::integer(out, hours),
+    }
+    let ([m0, m1], [s0, s1]) = (pair((seconds / 60 % 60) as u32), pair((seconds % 60) as u32));
+    out.extend_from_slice(&[b':', m0, m1, b':', s0, s1]);
+    fraction(out, nanos, None);
+    out.push(b'"');
+}
+
+pub fn write_interval(out: &mut Vec<u8>, bytes: &[u8]) {
+    let [months, days, millis] = [0, 4, 8].map(|at| u32::from_le_bytes(window(bytes, at)));
+    for (before, number) in [("\"P", months), ("M", days), ("DT", millis / 1000)] {
+        out.extend_from_slice(before.as_bytes());
+        value::integer(out, number);
+    }
+    fraction(out, millis % 1000 * 1_000_000, (millis % 1000 > 0).then_some(Unit::Millisecond));
+    out.extend_from_slice(b"S\"");
+}
+
+/// Into seconds and nanoseconds. Each arm divides by a constant, which is much faster.
+#[inline(always)]
+fn split(ticks: i64, unit: Unit) -> (i64, u32) {
+    let by = |per_second| (ticks.div_euclid(per_second), (ticks.rem_euclid(per_second) * (NANOS / per_second)) as u32);
+    match unit {
+        Unit::Second => by(1),
+        Unit::Millisecond => by(1_000),
+        Unit::Microsecond => by(1_000_000),
+        Unit::Nanosecond => by(NANOS),
+    }
+}
+
+/// The opening quote and the date. A year outside 0 to 9999 has a sign.
+#[inline(always)]
+fn open_date(out: &mut Vec<u8>, days: i64) {
+    let (year, month, day) = civil(days);
+    if (0..10_000).contains(&year) {
+        let ([y0, y1], [y2, y3]) = (pair(year as u32 / 100), pair(year as u32 % 100));
+        out.extend_from_slice(&[b'"', y0, y1, y2, y3]);
+    } else {
+        out.extend_from_slice(format!("\"{year:+05}").as_bytes());
+    }
+    let ([m0, m1], [d0, d1]) = (pair(month), pair(day));
+    out.extend_from_slice(&[b'-', m0, m1, b'-', d0, d1]);
+}
+
+/// The Gregorian year, month and day. Years are counted from March, which puts a leap day last.
+#[inline(always)]
+fn civil(days: i64) -> (i64, u32, u32) {
+    const FOUR_CENTURIES: i64 = 146_097;
+    const FOUR_YEARS: u32 = 1_461;
+    const MARCH_OF_YEAR_0: i64 = -719_468;
+    let quarters = 4 * (days - MARCH_OF_YEAR_0) + 3;
+    let (century, in_century) = (quarters.div_euclid(FOUR_CENTURIES), quarters.rem_euclid(FOUR_CENTURIES) as u32 | 3);
+    let (year, day_of_year) = (100 * century + i64::from(in_century / FOUR_YEARS), in_century % FOUR_YEARS / 4);
+    // Any five months from March on have 153 days.
+    let (month, day) = ((5 * day_of_year + 2) / 153, (5 * day_of_year + 2) % 153 / 5 + 1);
+    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+}
+
+#[inline(always)]
+fn fraction(out: &mut Vec<u8>, nanos: u32, padded_to: Option<Unit>) {
+    let digits = match padded_to {
+        Some(Unit::Millisecond) => 3,
+        Some(Unit::Microsecond) => 6,
+        Some(Unit::Nanosecond) => 9,
+        _ if nanos == 0 => return,
+        _ if nanos.is_multiple_of(1000) => 6,
+        _ => 9,
+    };
+    let ([a, b], [c, d]) = (pair(nanos / 10_000_000), pair(nanos / 100_000 % 100));
+    let ([e, f], [g, h]) = (pair(nanos / 1000 % 100), pair(nanos / 10 % 100));
+    out.extend_from_slice(&[b'.', a, b, c, d, e, f, g, h, b'0' + (nanos % 10) as u8]);
+    out.truncate(out.len() - 9 + digits);
+}
+
+#[inline(always)]
+fn pair(number: u32) -> [u8; 2] {
+    const PAIRS: [[u8; 2]; 128] = {
+        let (mut pairs, mut number) = ([[0; 2]; 128], 0);
+        while number < 100 {
+            pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
+            number += 1;
+        }
+        pairs
+    };
+    PAIRS[number as usize % PAIRS.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{Datelike, NaiveDate};
+
+    #[test]
+    fn dates_agree_with_the_calendar_library() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for days in (-150_000..150_000).chain((0..50_000).map(|_| rng.i32(-90_000_000..90_000_000))) {
+            let date = NaiveDate::from_epoch_days(days).unwrap();
+            assert_eq!(super::civil(days.into()), (date.year().into(), date.month(), date.day()));
+        }
+    }
+}
