@@ -28,6 +28,8 @@ pub struct Config {
     pub streams: Vec<Stream>,
     /// For a config from before there were streams: the folder whose CSV files are one each.
     pub legacy_prefix: Option<String>,
+    /// Also those of streams that no longer back up.
+    backup_folders: Vec<String>,
 }
 
 pub struct Stream {
@@ -104,6 +106,7 @@ impl Config {
             },
             scan_interval: Duration::from_secs(root.integer("scan_interval_seconds", 1..=86_400)?.unwrap_or(10) as u64),
             streams: Vec::new(),
+            backup_folders: Vec::new(),
             legacy_prefix: is_legacy
                 .then(|| root.text("gcs_path").map(|path| path.unwrap_or("").into()))
                 .transpose()?,
@@ -154,6 +157,7 @@ impl Config {
             own.sections("extra_columns")?.iter().map(constant).collect::<Result<_>>()?;
         let with_extras = |names| [names, extra_columns.iter().map(|(name, _)| name.clone()).collect()].concat();
         let after_sync = after_sync(own)?;
+        self.backup_folders.extend(backup_folder(own)?);
         if let Some(other) = self.streams.iter().find(|stream| stream.after_sync.clashes_with(&after_sync)) {
             let problem = format!(
                 "overlaps that of stream `{}`, whose `backup_retention_days` differs. Give each a folder of its own",
@@ -180,9 +184,7 @@ impl Config {
 
     /// Whether the object is some stream's backup, and so no input.
     pub fn is_backup(&self, key: &str) -> bool {
-        let holds =
-            |stream: &Stream| matches!(&stream.after_sync, AfterSync::Backup { folder, .. } if key.starts_with(folder));
-        self.streams.iter().any(holds)
+        self.backup_folders.iter().any(|folder| key.starts_with(folder))
     }
 }
 
@@ -262,16 +264,22 @@ fn input_schema(own: &Settings) -> Result<Option<Columns>> {
     Ok(Some(types.into_iter().map(column).collect::<Result<Columns>>()?).filter(|columns| !columns.is_empty()))
 }
 
+fn backup_folder(own: &Settings) -> Result<Option<String>> {
+    match own.text("backup_path")?.map(|path| path.trim().trim_matches('/')) {
+        Some(folder) if folder.is_empty() || folder.contains("://") => {
+            Err(own.invalid("backup_path", "must be a folder in the same bucket, such as `archive`"))
+        }
+        folder => Ok(folder.map(|folder| format!("{folder}/"))),
+    }
+}
+
 fn after_sync(own: &Settings) -> Result<AfterSync> {
     Ok(match own.choice("post_sync_action", &["none", "delete", "backup"].map(|action| (action, action)))? {
         Some("delete") => AfterSync::Delete,
-        Some("backup") => {
-            let folder = own.required_text("backup_path")?.trim().trim_matches('/');
-            if folder.is_empty() || folder.contains("://") {
-                return Err(own.invalid("backup_path", "must be a folder in the same bucket, such as `archive`"));
-            }
-            AfterSync::Backup { folder: format!("{folder}/"), retention: days(own, "backup_retention_days")? }
-        }
+        Some("backup") => AfterSync::Backup {
+            folder: own.require("backup_path", backup_folder(own)?)?,
+            retention: days(own, "backup_retention_days")?,
+        },
         _ => AfterSync::Keep,
     })
 }

@@ -43,6 +43,12 @@ fn a_backup_has_the_files_bytes_under_its_generation_and_is_never_read() {
 }
 
 #[test]
+fn backups_are_still_no_input_after_the_action_has_changed() {
+    let source = backing_up(&["done/in/a.csv.v1", "in/b.csv"]).set("post_sync_action", "delete");
+    assert_eq!(source.read().ids(), ["in/b.csv"]);
+}
+
+#[test]
 fn a_file_that_is_replaced_between_the_listing_and_any_step_stays_and_is_read() {
     let keys = &["in/a.csv"];
     let steps = [(backing_up(keys), Op::Head), (backing_up(keys), Op::Copy), (backing_up(keys), Op::Delete)];
