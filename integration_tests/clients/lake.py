@@ -1,5 +1,6 @@
-"""A MinIO server on loopback, and a bucket in it that the destination writes to."""
+"""A MinIO server on loopback, and a bucket in it that the destination writes to and the source reads."""
 
+import io
 import json
 import os
 import socket
@@ -21,6 +22,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 SAMPLE = PROJECT / "integration_tests/sample"
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
 DESTINATION = Path(os.environ.get("DESTINATION", TARGET / "release/destination-gcs")).resolve()
+SOURCE = DESTINATION.with_name("source-gcs")
 ACCESS_ID, SECRET = "test-access-id", "test-secret"
 TIMEOUT = 300
 EMITTED_AT = 1772582400123
@@ -111,7 +113,7 @@ class Lake:
             **settings,
         }
 
-    def save(self, name: str, content: Json) -> str:
+    def save(self, name: str, content: Json | list[Json]) -> str:
         """Returns the name, which commands that run in the folder can use."""
         (self.folder / name).write_text(json.dumps(content))
         return name
@@ -122,6 +124,26 @@ class Lake:
     def write_args(self, streams: list[Json], **settings: Any) -> list[str]:
         config = self.save("config.json", self.config(**settings))
         return ["write", "--config", config, "--catalog", self.save("catalog.json", {"streams": streams})]
+
+    def source_config(self, **settings: Any) -> Json:
+        """For one stream, named `items`, which has these settings."""
+        return {
+            "bucket": self.bucket,
+            "gcs_endpoint": self.server.endpoint,
+            "credentials": {"auth_type": "HMAC", "hmac_key_access_id": ACCESS_ID, "hmac_key_secret": SECRET},
+            "streams": [{"name": "items", "globs": ["in/**"], "format": {"filetype": "csv"}, **settings}],
+        }
+
+    def read_args(self, states: list[Json], **settings: Any) -> list[str]:
+        """For an incremental read with the catalog that `discover` gives."""
+        config = ["--config", self.save("source.json", self.source_config(**settings))]
+        [message] = messages(self.run([SOURCE, "discover", *config]), "CATALOG")
+        streams = [configured_stream(one) | {"sync_mode": "incremental"} for one in message["catalog"]["streams"]]
+        catalog = self.save("catalog.json", {"streams": streams})
+        return ["read", *config, "--catalog", catalog, "--state", self.save("state.json", states)]
+
+    def put(self, key: str, content: bytes) -> None:
+        self.server.client.put_object(self.bucket, key, io.BytesIO(content), len(content))
 
     def run(self, command: list[Any], **options: Any) -> bytes:
         """Runs a command that must succeed, and returns its output."""

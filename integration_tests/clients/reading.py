@@ -1,13 +1,12 @@
 """Runs source-gcs on a folder of files."""
 
 import json
-import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SOURCE = Path(os.environ["DESTINATION"]).with_name("source-gcs")
+from lake import SOURCE
 
 # A filetype, or a whole format.
 Format = str | dict[str, Any]

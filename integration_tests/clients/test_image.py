@@ -1,4 +1,4 @@
-"""The image that build-image.sh makes, started the ways that Airbyte and PyAirbyte start it."""
+"""The images that build-image.sh makes, started the ways that Airbyte and PyAirbyte start them."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 from lake import PROJECT, TIMEOUT, configured_stream, messages, record_line
 
 IMAGE = os.environ.get("DESTINATION_IMAGE", "localhost/destination-gcs:test")
+SOURCE_IMAGE = os.environ.get("SOURCE_IMAGE", "localhost/source-gcs:test")
 MEMORY_LIMIT_MB = 256
 STREAM = configured_stream(
     {"name": "events", "json_schema": {"properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}}
@@ -28,26 +29,26 @@ mv TEMP_EXIT_CODE.txt exitCode.txt
 """
 
 
-def container(lake, *options):
+def container(lake, *options, image=IMAGE):
     lake.folder.chmod(0o777)
     return [
         *("podman", "--runtime", "runc", "run", "--rm", "--pull=never", "--network=host", "--cap-drop=all"),
         *("--ulimit", "nofile=1024:1024", "--ulimit", "nproc=1024:1024", "--timeout", str(TIMEOUT)),
         *("--volume", f"{lake.folder}:/dest", "--workdir", "/dest", "--env", "GCE_METADATA_HOST"),
         *options,
-        IMAGE,
+        image,
     ]
 
 
-def write_as_the_platform(lake, lines):
+def run_as_the_platform(lake, arguments, lines, image=IMAGE):
     """Returns the exit code, stdout and stderr."""
     pipes = [lake.folder / name for name in ("stdin", "stdout", "stderr")]
     for pipe in pipes:
         os.mkfifo(pipe)
         pipe.chmod(0o666)
     limit = f"{MEMORY_LIMIT_MB}m"
-    arguments = shlex.join(lake.write_args([STREAM]))
-    options = ["--user=1000:1000", "--memory", limit, "--memory-swap", limit, "--env", f"ARGUMENTS={arguments}"]
+    options = ["--user=1000:1000", "--memory", limit, "--memory-swap", limit]
+    options += ["--entrypoint=sh", "--env", f"ARGUMENTS={shlex.join(arguments)}"]
 
     def feed():
         with pipes[0].open("wb") as stdin:
@@ -57,7 +58,7 @@ def write_as_the_platform(lake, lines):
         threads.submit(feed)
         stdout, stderr = (threads.submit(pipe.read_bytes) for pipe in pipes[1:])
         try:
-            lake.run([*container(lake, *options, "--entrypoint=sh"), "-c", PLATFORM_SCRIPT])
+            lake.run([*container(lake, *options, image=image), "-c", PLATFORM_SCRIPT])
         finally:
             # Frees a thread that still waits for the container to open its pipe.
             for pipe in pipes:
@@ -65,11 +66,13 @@ def write_as_the_platform(lake, lines):
     return int((lake.folder / "exitCode.txt").read_text()), stdout.result(), stderr.result()
 
 
-def test_image_is_under_50_mb():
-    [image] = json.loads(subprocess.check_output(["podman", "image", "inspect", IMAGE]))
-    assert image["Size"] < 50_000_000
+@pytest.mark.parametrize(("image", "megabytes"), [(IMAGE, 50), (SOURCE_IMAGE, 80)])
+def test_image_is_small(image, megabytes):
+    [facts] = json.loads(subprocess.check_output(["podman", "image", "inspect", image]))
+    assert facts["Size"] < megabytes * 1_000_000
 
 
+@pytest.mark.parametrize("image", [IMAGE, SOURCE_IMAGE])
 @pytest.mark.parametrize(
     "condition",
     [
@@ -79,13 +82,14 @@ def test_image_is_under_50_mb():
     ],
     ids=["runs as uid 1000", "can write to /tmp", "has certificates"],
 )
-def test_image_suits_a_rootless_pod(lake, condition):
-    assert lake.run([*container(lake, "--entrypoint=sh"), "-c", f"{condition} && echo yes"]) == b"yes\n"
+def test_image_suits_a_rootless_pod(lake, condition, image):
+    assert lake.run([*container(lake, "--entrypoint=sh", image=image), "-c", f"{condition} && echo yes"]) == b"yes\n"
 
 
-def test_entrypoint_prints_the_spec(lake):
-    [message] = messages(lake.run([*container(lake), "spec"]), "SPEC")
-    assert message["spec"] == json.loads((PROJECT / "spec.json").read_text())
+@pytest.mark.parametrize(("image", "spec"), [(IMAGE, "spec.json"), (SOURCE_IMAGE, "source/spec.json")])
+def test_entrypoint_prints_the_spec(lake, image, spec):
+    [message] = messages(lake.run([*container(lake, image=image), "spec"]), "SPEC")
+    assert message["spec"] == json.loads((PROJECT / spec).read_text())
 
 
 def test_check_passes_with_a_host_name_to_resolve(lake):
@@ -101,7 +105,7 @@ def test_a_sync_larger_than_the_memory_limit_is_stored_whole(lake):
         yield from (record_line("events", {"id": i, "text": noise.randbytes(512).hex()}) for i in range(count))
         yield b'{"type":"STATE","state":{"type":"STREAM","stream":{"stream_descriptor":{"name":"events"}},"id":1}}\n'
 
-    code, stdout, stderr = write_as_the_platform(lake, lines())
+    code, stdout, stderr = run_as_the_platform(lake, lake.write_args([STREAM]), lines())
 
     assert (code, stderr) == (0, b""), stdout
     [echoed] = messages(stdout, "STATE")
@@ -110,7 +114,17 @@ def test_a_sync_larger_than_the_memory_limit_is_stored_whole(lake):
     assert sorted(stored["id"].to_pylist()) == list(range(count))
 
 
+def test_a_file_larger_than_the_memory_limit_is_read_whole(lake):
+    count = MEMORY_LIMIT_MB * 1500
+    lake.put("in/a.csv", b"id,text\n" + b"".join(b"%d,%s\n" % (i, b"x" * 1024) for i in range(count)))
+
+    code, stdout, stderr = run_as_the_platform(lake, lake.read_args([]), [], image=SOURCE_IMAGE)
+
+    assert (code, stderr) == (0, b""), stdout[-2000:]
+    assert [int(message["record"]["data"]["id"]) for message in messages(stdout, "RECORD")] == list(range(count))
+
+
 def test_a_failure_reaches_the_platform_as_a_trace_and_an_exit_code(lake):
-    code, stdout, stderr = write_as_the_platform(lake, [b"not JSON\n"])
+    code, stdout, stderr = run_as_the_platform(lake, lake.write_args([STREAM]), [b"not JSON\n"])
     assert (code, stderr) == (1, b"")
     assert [message["trace"]["type"] for message in messages(stdout, "TRACE")] == ["ERROR"]

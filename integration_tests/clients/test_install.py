@@ -1,5 +1,6 @@
-"""`cargo install` outside the checkout gives a program that runs the sample."""
+"""`cargo install` outside the checkout gives programs that work."""
 
+import json
 import shutil
 import subprocess
 import tarfile
@@ -7,7 +8,7 @@ import tempfile
 import tomllib
 
 import pytest
-from lake import PROJECT, SAMPLE, TARGET
+from lake import PROJECT, SAMPLE, TARGET, messages
 from rows import read_rows
 
 PACKAGE = tomllib.loads((PROJECT / "Cargo.toml").read_text())["package"]
@@ -43,10 +44,20 @@ def target():
         yield folder
 
 
-@pytest.mark.parametrize("source", [from_git, from_crate])
-def test_installed_program_runs_the_sample(tmp_path, target, source):
-    install = ["cargo", "install", "--locked", "--bin", "destination-gcs", "--root", tmp_path, "--target-dir", target]
-    subprocess.run([*install, *source(tmp_path)], cwd=tmp_path, check=True)
+def install(program, origin, folder, target):
+    """With the feature, since the dependencies were built with it. The destination's image is built without."""
+    options = ["--locked", "--features", "source", "--bin", program, "--root", folder, "--target-dir", target]
+    subprocess.run(["cargo", "install", *options, *origin(folder)], cwd=folder, check=True)
+
+
+def test_source_from_the_crate_has_its_spec(tmp_path, target):
+    install("source-gcs", from_crate, tmp_path, target)
+    [message] = messages(subprocess.check_output([tmp_path / "bin/source-gcs", "spec"]), "SPEC")
+    assert message["spec"] == json.loads((PROJECT / "source/spec.json").read_text())
+
+
+def test_destination_from_git_runs_the_sample(tmp_path, target):
+    install("destination-gcs", from_git, tmp_path, target)
 
     files = ["--config", SAMPLE / "config.json", "--catalog", SAMPLE / "catalog.json", "--local-dir", tmp_path / "out"]
     write = [tmp_path / "bin/destination-gcs", "write", *files]

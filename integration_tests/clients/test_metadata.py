@@ -1,4 +1,4 @@
-"""spec.json and metadata.yaml, against the schemas that Airbyte publishes."""
+"""Each connector's spec.json and metadata.yaml, against the schemas that Airbyte publishes."""
 
 import json
 import tomllib
@@ -10,23 +10,33 @@ from airbyte_connector_models.metadata.v0.connector_metadata_definition_v0 impor
 from airbyte_protocol.models import ConnectorSpecification
 from lake import PROJECT, SAMPLE
 
-METADATA = yaml.safe_load((PROJECT / "metadata.yaml").read_text())
 SPEC = json.loads((PROJECT / "spec.json").read_text())
 CONFIG = json.loads((SAMPLE / "config.json").read_text())
 
+each_connector = pytest.mark.parametrize("folder", [PROJECT, PROJECT / "source"], ids=["destination", "source"])
+
+
+def metadata(folder):
+    return ConnectorMetadataDefinitionV0.model_validate(yaml.safe_load((folder / "metadata.yaml").read_text())).data
+
 
 def test_metadata_fits_airbytes_schema():
-    assert ConnectorMetadataDefinitionV0.model_validate(METADATA).data.supports_refreshes
+    destination, source = metadata(PROJECT), metadata(PROJECT / "source")
+    assert destination.supports_refreshes and destination.supports_file_transfer and source.supports_file_transfer
+    assert destination.definition_id != source.definition_id
 
 
-def test_image_tag_is_the_crates_version():
+@each_connector
+def test_image_tag_is_the_crates_version(folder):
     assert (
-        METADATA["data"]["dockerImageTag"] == tomllib.loads((PROJECT / "Cargo.toml").read_text())["package"]["version"]
+        metadata(folder).docker_image_tag == tomllib.loads((PROJECT / "Cargo.toml").read_text())["package"]["version"]
     )
 
 
-def test_spec_fits_the_protocol():
-    jsonschema.Draft7Validator.check_schema(ConnectorSpecification.model_validate(SPEC).connectionSpecification)
+@each_connector
+def test_spec_fits_the_protocol(folder):
+    spec = ConnectorSpecification.model_validate_json((folder / "spec.json").read_text())
+    jsonschema.Draft7Validator.check_schema(spec.connectionSpecification)
 
 
 @pytest.mark.parametrize(
