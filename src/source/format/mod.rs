@@ -9,13 +9,21 @@ mod blocks;
 mod cast;
 mod csv;
 mod dates;
+mod element;
+mod excel;
 mod jsonl;
+mod markdown;
+mod office;
 mod orc;
 mod parquet;
+mod pdf;
 pub mod raw;
 mod text;
+mod title;
 mod typed;
+mod unstructured;
 mod wire;
+mod xml;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -81,6 +89,11 @@ pub fn from_settings(settings: &Settings) -> Result<Arc<dyn Format>> {
         ("orc", |settings| Ok(Arc::new(orc::Orc::new(settings)?))),
         ("text", |settings| Ok(Arc::new(text::Text::new(settings)?))),
         ("binary", |settings| Ok(Arc::new(binary::Binary::new(settings)?))),
+        ("excel", |settings| Ok(Arc::new(excel::Excel::new(settings)?))),
+        ("xml", |settings| Ok(Arc::new(xml::Xml::new(settings)?))),
+        ("markdown", |settings| Ok(Arc::new(markdown::Markdown::new(settings)?))),
+        ("pdf", |_| Ok(Arc::new(pdf::Pdf))),
+        ("unstructured", |settings| Ok(Arc::new(unstructured::Unstructured::new(settings)?))),
     ];
     settings.require("filetype", settings.choice("filetype", formats)?)?(settings)
 }

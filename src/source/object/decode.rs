@@ -45,7 +45,7 @@ pub fn encoding(settings: &Settings) -> Result<Option<&'static Encoding>> {
 }
 
 impl<'a> Decoded<'a> {
-    pub(super) fn new(bytes: Box<dyn BufRead + 'a>, encoding: &'static Encoding) -> Self {
+    pub fn new(bytes: Box<dyn BufRead + 'a>, encoding: &'static Encoding) -> Self {
         let (decoder, text) = (encoding.new_decoder(), vec![0; 32 * KIB]);
         Self { bytes, decoder, text, unread: 0..0, line: 1, last: DecoderResult::InputEmpty, has_ended: false }
     }

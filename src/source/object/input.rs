@@ -17,6 +17,8 @@ const MAX_IN_MEMORY: usize = 8 * MIB;
 pub struct Input<'a> {
     /// The object's or member's name, without the suffix of its compression.
     pub name: &'a str,
+    /// Whether it is in an archive.
+    pub is_member: bool,
     pub object: &'a Arc<Object>,
     pub(super) content: Content<'a>,
 }

@@ -13,7 +13,7 @@ pub use decode::{Decoded, encoding};
 pub use feed::Feed;
 pub use input::{Input, no_temporary_file, read_buffered, read_up_to};
 pub use parts::Part;
-pub use ranges::Ranges;
+pub use ranges::{RangeReader, Ranges};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 pub use unpack::for_each_file;

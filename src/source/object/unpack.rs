@@ -150,7 +150,10 @@ impl Unpacker<'_> {
         {
             return Ok(Continue(()));
         }
-        (self.visit)(&self.label, Input { name, object: self.object, content })
+        (self.visit)(
+            &self.label,
+            Input { name, is_member: self.label != self.object.uri, object: self.object, content },
+        )
     }
 }
 

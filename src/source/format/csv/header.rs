@@ -5,10 +5,9 @@ use super::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::source::format::blocks::{Block, Blocks, next_line, whole_lines};
 use crate::source::format::flaw;
+use crate::source::format::title::{Outline, SAMPLE_ROWS, header_below};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
-const SAMPLE_ROWS: usize = 40;
-const MAX_TITLE_ROWS: usize = 10;
 const MAX_COLUMNS: usize = 100_000;
 
 pub enum Names {
@@ -157,14 +156,8 @@ impl Trial {
     /// Fails if a wider table, with a header of its own, starts further down.
     fn refuse_title(&self, csv: &Csv, block: &Block) -> Result<()> {
         let (Names::FromFile, Some(first)) = (&csv.names, self.rows.first()) else { return Ok(()) };
-        let is_header = |index: &usize| {
-            let (above, row, below) = (&self.rows[..*index], &self.rows[*index], &self.rows[*index + 1..]);
-            let fitting = below.iter().filter(|data| data.filled > first.filled && data.filled <= row.filled).count();
-            above.iter().all(|title| (1..row.filled).contains(&title.filled))
-                && (!row.has_numbers || (first.filled == 1 && fitting > 0))
-                && (2 * fitting > below.len() || (below.is_empty() && *index == 1 && first.filled == 1))
-        };
-        let Some(header) = (1..self.rows.len().min(MAX_TITLE_ROWS + 1)).find(is_header) else { return Ok(()) };
+        let outlines = self.rows.iter().map(|row| Outline { filled: row.filled, has_numbers: row.has_numbers });
+        let Some(header) = header_below(&outlines.collect::<Vec<_>>()) else { return Ok(()) };
         let line = block.line_at(self.rows[header].start);
         Err(Error::config(format!(
             "line {line} has more cells than {}, which looks like a title above the header. If it is one, set the format's `skip_rows_before_header` to {}; if not, set its `delimiter` to the right one.",
