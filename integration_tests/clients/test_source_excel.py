@@ -187,8 +187,8 @@ def test_a_title_gets_an_error_that_names_the_rows_to_skip(read, title, merges):
     assert [row["sum"] for row in read(sheet, skip_rows_before_header=len(title)).rows] == [2, 4]
 
 
-def test_a_repeated_name_is_refused(read):
-    assert "columns 2 and 3 have the same name" in read([[None, "a", "a "], [None, 1, 2]]).error
+def test_a_repeated_name_gets_a_number(read):
+    assert read([["a", "a ", "a", "a.1"], [1, 2, 3, 4]]).rows == [{"a": 1, "a.1": 2, "a.2": 3, "a.1.1": 4}]
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows(read):
@@ -204,6 +204,8 @@ def test_the_first_visible_sheet_with_cells_is_read_unless_one_is_named(read):
         Sheet([["a"], [2]], "Q2"),
     )
     assert [read(*sheets, sheet_name=name).rows for name in [None, "q2", "Lists"]] == [[{"a": n}] for n in [1, 2, 0]]
+    [warning] = read(*sheets).warnings
+    assert "and not Q2." in warning and not read(*sheets, sheet_name="Data").warnings
     assert "no sheet `Q3`, only `Lists`, `Blank`, `Data`, `Q2`" in read(*sheets, sheet_name="Q3").error
 
 

@@ -1,7 +1,5 @@
 //! The zip packages in which office programs save their files.
 
-use std::io::{self, Read};
-
 use zip::ZipArchive;
 use zip::result::ZipError;
 
@@ -21,11 +19,8 @@ const FREE_SIZE: u64 = 32 * MIB as u64;
 
 pub struct Package(ZipArchive<RangeReader>);
 
-/// A part's bytes. Reading fails if there are more than its header says.
-pub struct Part<'a> {
-    bytes: zip::read::ZipFile<'a, RangeReader>,
-    unread: u64,
-}
+/// Reading fails if it is longer than its header says.
+pub type Part<'a> = zip::read::ZipFile<'a, RangeReader>;
 
 /// For a library that seeks about in a file that is on this machine.
 pub fn seekable(file: &Ranges) -> RangeReader {
@@ -66,7 +61,7 @@ impl Package {
             _ if size > FREE_SIZE && size / MAX_RATIO > bytes.compressed_size() => {
                 format!("{MAX_RATIO} times its size")
             }
-            _ => return Ok(Part { bytes, unread: size }),
+            _ => return Ok(bytes),
         };
         Err(Error::config(format!("its part `{name}` unpacks to over {excess}, which is the limit. Split the file.")))
     }
@@ -95,14 +90,5 @@ impl Package {
             tree.truncate(index);
         }
         Ok(())
-    }
-}
-
-impl Read for Part<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.bytes.read(buffer)?;
-        let too_long = || io::Error::other("a part is longer than its header says");
-        self.unread = self.unread.checked_sub(len as u64).ok_or_else(too_long)?;
-        Ok(len)
     }
 }

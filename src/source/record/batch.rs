@@ -126,6 +126,10 @@ impl Batch {
         self.chunk.notes.uncast_columns.add(&column.name);
     }
 
+    pub fn note_unread_sheet(&mut self, name: &str) {
+        self.chunk.notes.unread_sheets.add(name);
+    }
+
     #[cold]
     fn drop_row(
         &mut self,

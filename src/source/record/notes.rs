@@ -15,6 +15,7 @@ pub struct Notes {
     pub uncast: u64,
     pub uncast_columns: Names,
     pub dropped_columns: Names,
+    pub unread_sheets: Names,
 }
 
 /// The first few of some names.
@@ -42,6 +43,7 @@ impl Notes {
         }
         later.uncast_columns.0.iter().for_each(|name| self.uncast_columns.add(name));
         later.dropped_columns.0.iter().for_each(|name| self.dropped_columns.add(name));
+        later.unread_sheets.0.iter().for_each(|name| self.unread_sheets.add(name));
     }
 
     pub fn report(self, stream: &str) {
@@ -59,6 +61,12 @@ impl Notes {
             warn(&format!(
                 "Stream `{stream}`: columns that the catalog lacks were left out: {}. Refresh the schema to get them.",
                 self.dropped_columns.list()
+            ));
+        }
+        if !self.unread_sheets.0.is_empty() {
+            warn(&format!(
+                "Stream `{stream}`: only the first sheet was read, and not {}. Set the format's `sheet_name` to choose one.",
+                self.unread_sheets.list()
             ));
         }
     }

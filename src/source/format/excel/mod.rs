@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use self::cell::Cell;
 use self::table::{Header, Row, Table};
+use self::workbook::{Workbook, later_sheets, read_sheet, with_workbook};
 use super::cast::Casts;
 use super::{Format, SAMPLE_SIZE};
 use crate::error::Result;
@@ -46,6 +47,7 @@ struct Block {
     layout: Arc<Layout>,
     rows: Vec<Row>,
     bytes: usize,
+    unread_sheets: Vec<String>,
 }
 
 impl Excel {
@@ -57,45 +59,45 @@ impl Excel {
         })
     }
 
-    fn with_table<T: Default>(&self, file: &Ranges, read: impl FnOnce(Table) -> Result<T>) -> Result<T> {
-        workbook::read_sheet(file, self.sheet_name.as_deref(), |cells| {
+    fn with_table<T: Default>(&self, book: &mut dyn Workbook, read: impl FnOnce(Table) -> Result<T>) -> Result<T> {
+        read_sheet(book, self.sheet_name.as_deref(), |cells| {
             Table::open(cells, self.skip_before_header)?.map_or_else(|| Ok(T::default()), read)
         })
     }
 
     fn for_each_block(&self, file: &Ranges, shape: &Shape, mut take: impl FnMut(Block) -> Result<()>) -> Result<()> {
-        self.with_table(file, |mut table| {
-            let (places, names): (Vec<_>, Vec<_>) = table.header.named().unzip();
-            let columns = places.into_iter().zip(shape.columns(names)).collect();
-            let layout = Arc::new(Layout { header: table.header.clone(), columns, casts: self.casts.clone() });
-            let empty = || Block { layout: layout.clone(), rows: Vec::new(), bytes: 0 };
-            let mut block = empty();
-            while let Some(row) = table.next()? {
-                block.bytes += row.bytes;
-                block.rows.push(row);
-                if block.bytes >= BLOCK_SIZE {
-                    take(std::mem::replace(&mut block, empty()))?;
-                }
+        with_workbook(file, |book| {
+            let Some(mut last) = self.with_table(book, |table| self.cut(table, shape, &mut take).map(Some))? else {
+                return Ok(());
+            };
+            if self.sheet_name.is_none() {
+                last.unread_sheets = later_sheets(book)?;
             }
-            take(block)
+            take(last)
         })
+    }
+
+    /// Hands on each full block, and returns the last one.
+    fn cut(&self, mut table: Table, shape: &Shape, take: &mut impl FnMut(Block) -> Result<()>) -> Result<Block> {
+        let (places, names): (Vec<_>, Vec<_>) = table.header.named().unzip();
+        let columns = places.into_iter().zip(shape.columns(names)).collect();
+        let layout = Arc::new(Layout { header: table.header.clone(), columns, casts: self.casts.clone() });
+        let empty = || Block { layout: layout.clone(), rows: Vec::new(), bytes: 0, unread_sheets: Vec::new() };
+        let mut block = empty();
+        while let Some(row) = table.next()? {
+            block.bytes += row.bytes;
+            block.rows.push(row);
+            if block.bytes >= BLOCK_SIZE {
+                take(std::mem::replace(&mut block, empty()))?;
+            }
+        }
+        Ok(block)
     }
 }
 
 impl Format for Excel {
     fn columns(&self, input: Input) -> Result<Columns> {
-        self.with_table(&input.ranges()?, |mut table| {
-            let mut guesses: BTreeMap<_, _> = table.header.named().map(|(column, _)| (column, None)).collect();
-            let mut sampled = 0;
-            // A cell in memory is several times its size as text.
-            while sampled < 8 * SAMPLE_SIZE
-                && let Some(row) = table.next()?
-            {
-                sampled += row.bytes;
-                row.cells.iter().for_each(|placed| observe(guesses.entry(placed.column).or_default(), &placed.cell));
-            }
-            Ok(guesses.into_iter().map(|(column, guess)| (table.header.name(column), schema_of(guess))).collect())
-        })
+        with_workbook(&input.ranges()?, |book| self.with_table(book, infer))
     }
 
     fn read(&self, input: Input, records: &mut Records) -> Result<()> {
@@ -108,6 +110,19 @@ impl Format for Excel {
         records
             .spawn(file.size() as usize, move |batch| format.for_each_block(&file, &shape, |block| block.write(batch)))
     }
+}
+
+fn infer(mut table: Table) -> Result<Columns> {
+    let mut guesses: BTreeMap<_, _> = table.header.named().map(|(column, _)| (column, None)).collect();
+    let mut sampled = 0;
+    // A cell in memory is several times its size as text.
+    while sampled < 8 * SAMPLE_SIZE
+        && let Some(row) = table.next()?
+    {
+        sampled += row.bytes;
+        row.cells.iter().for_each(|placed| observe(guesses.entry(placed.column).or_default(), &placed.cell));
+    }
+    Ok(guesses.into_iter().map(|(column, guess)| (table.header.name(column), schema_of(guess))).collect())
 }
 
 /// The kind that a column's cells have had, and whether they were all dates.
@@ -131,6 +146,7 @@ impl Block {
     fn write(&self, batch: &mut Batch) -> Result<()> {
         let (shape, Layout { header, columns, .. }) = (batch.shape(), &*self.layout);
         let (mut unnamed, mut buffer, is_lenient) = (HashMap::new(), String::new(), shape.is_typed_by_user());
+        self.unread_sheets.iter().for_each(|name| batch.note_unread_sheet(name));
         'rows: for row in &self.rows {
             batch.begin();
             let (place, mut named) = (|| Place::Row(row.number), columns.iter().peekable());

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::iter::Peekable;
 
+use hashbrown::HashMap;
+
 use super::cell::{Cell, Placed};
 use super::workbook::{Cells, damaged};
 use crate::error::{Error, Result};
 use crate::memory::MIB;
+use crate::source::format::MAX_ROW;
 use crate::source::format::title::{Outline, SAMPLE_ROWS, header_below};
-use crate::source::format::{MAX_ROW, flaw};
 use crate::source::schema::Kind;
 
 /// The most that any spreadsheet program has.
@@ -28,9 +30,12 @@ pub struct Table<'a> {
     sampled: VecDeque<Row>,
 }
 
-/// The names by column.
-#[derive(Clone)]
-pub struct Header(BTreeMap<u32, String>);
+#[derive(Clone, Default)]
+pub struct Header {
+    names: BTreeMap<u32, String>,
+    /// How many columns have asked for each name.
+    uses: HashMap<String, usize>,
+}
 
 struct Rows<'a> {
     cells: Peekable<Cells<'a>>,
@@ -128,38 +133,43 @@ fn refuse_title(rows: &[Row]) -> Result<()> {
     )))
 }
 
+/// Columns with no name or a repeated one are named as pandas, and so Airbyte's connector, names them.
 impl Header {
     fn of(row: &Row) -> Result<Self> {
-        let name = |placed: &Placed| match placed.cell.spell(&mut String::new()).trim() {
-            date if matches!(placed.cell, Cell::Moment(_)) => date.trim_end_matches("T00:00:00.000000").to_owned(),
-            name => name.to_owned(),
-        };
-        let header = Self(row.cells.iter().map(|placed| (placed.column, name(placed))).collect());
-        let last = row.cells.last().map_or(0, |placed| placed.column);
-        let spaced = (0..=last).map(|column| header.0.get(&column).cloned().unwrap_or_else(|| format!(" {column}")));
-        let unusable = row.cells.iter().find(|placed| placed.cell.kind() == Kind::Null);
-        let unusable = unusable.map(|placed| format!("column {} has an error or no result", placed.column + 1));
-        match unusable.or_else(|| flaw(&spaced.collect::<Vec<_>>())) {
-            Some(flaw) => Err(Error::config(format!(
-                "row {} is the header, and {flaw}. Correct it, or set the format's `skip_rows_before_header`.",
-                row.number
-            ))),
-            None => Ok(header),
+        let mut header = Self::default();
+        for Placed { column, cell, .. } in &row.cells {
+            if cell.kind() == Kind::Null {
+                return Err(Error::config(format!(
+                    "row {} is the header, and column {} has an error, or a formula with no saved result. Correct it, or set the format's `skip_rows_before_header`.",
+                    row.number,
+                    column + 1
+                )));
+            }
+            let mut name = cell.spell(&mut String::new()).trim().to_owned();
+            if matches!(cell, Cell::Moment(_)) {
+                name = name.replace("T00:00:00.000000", "");
+            }
+            let unique = header.unique(&name);
+            *header.uses.entry(name).or_default() += 1;
+            header.uses.entry(unique.clone()).or_insert(1);
+            header.names.insert(*column, unique);
         }
+        Ok(header)
     }
 
     pub fn named(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.0.iter().map(|(column, name)| (*column, name.as_str()))
+        self.names.iter().map(|(column, name)| (*column, name.as_str()))
     }
 
-    /// A column with no name gets the one that pandas, and so Airbyte's connector, gives it.
     pub fn name(&self, column: u32) -> String {
-        self.0.get(&column).cloned().unwrap_or_else(|| {
-            let mut name = format!("Unnamed: {column}");
-            while self.0.values().any(|taken| *taken == name) {
-                name += ".1";
-            }
-            name
-        })
+        self.names.get(&column).cloned().unwrap_or_else(|| self.unique(&format!("Unnamed: {column}")))
+    }
+
+    fn unique(&self, name: &str) -> String {
+        let mut name = name.to_owned();
+        while let Some(uses) = self.uses.get(&name) {
+            name = format!("{name}.{uses}");
+        }
+        name
     }
 }

@@ -26,11 +26,10 @@ pub trait Workbook {
     fn cells(&mut self) -> Result<Cells<'_>>;
 }
 
-/// Reads the sheet of that name, or else the first that is visible and has cells.
-pub fn read_sheet<T: Default>(file: &Ranges, name: Option<&str>, read: impl FnOnce(Cells) -> Result<T>) -> Result<T> {
+pub fn with_workbook<T>(file: &Ranges, read: impl FnOnce(&mut dyn Workbook) -> Result<T>) -> Result<T> {
     let start = start_of(file)?;
     if start.starts_with(COMPOUND_MAGIC) {
-        return find_sheet(&mut *microsoft::open_compound(file)?, name, read);
+        return read(&mut *microsoft::open_compound(file)?);
     }
     if !start.starts_with(ZIP_MAGIC) {
         return Err(Error::config(match String::from_utf8_lossy(&start).replace('\0', "") {
@@ -45,16 +44,28 @@ pub fn read_sheet<T: Default>(file: &Ranges, name: Option<&str>, read: impl FnOn
     }
     let mut package = Package::open(file)?;
     if package.has(ods::CONTENT) {
-        return find_sheet(&mut ods::Ods::new(&mut package)?, name, read);
+        return read(&mut ods::Ods::new(&mut package)?);
     }
-    find_sheet(&mut *microsoft::open_package(file, &mut package)?, name, read)
+    read(&mut *microsoft::open_package(file, &mut package)?)
 }
 
 pub fn damaged(why: &str) -> Error {
     is_not("a valid workbook", why)
 }
 
-fn find_sheet<T: Default>(
+/// The names of the visible sheets that have cells, after the one that was read.
+pub fn later_sheets(book: &mut dyn Workbook) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    while let Some(Sheet { name, is_hidden }) = book.next_sheet()? {
+        if !is_hidden && book.cells().is_ok_and(|mut cells| cells.next().is_some()) {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// Reads the sheet of that name, or else the first that is visible and has cells.
+pub fn read_sheet<T: Default>(
     book: &mut dyn Workbook,
     wanted: Option<&str>,
     read: impl FnOnce(Cells) -> Result<T>,

@@ -94,13 +94,13 @@ impl<'a> Font<'a> {
     }
 
     fn look_up(&self, code: u32, bytes: &[u8]) -> Glyph {
-        let is_known = |text: &String| !text.is_empty() && !text.contains(UNKNOWN);
+        let is_known = |text: &String| !text.contains(UNKNOWN);
         let mapped = self.to_unicode.as_ref().and_then(|map| map.bytes_to_string(bytes).ok()).filter(is_known);
         let unmapped = || match self.names.get(&code) {
             Some(name) => text_of_name(name),
-            None => self.base_texts.get(code as usize).cloned(),
+            None => self.base_texts.get(code as usize).filter(|text| !text.is_empty()).cloned(),
         };
-        let text = mapped.or_else(unmapped).filter(is_known).unwrap_or_else(|| UNKNOWN.into());
+        let text = mapped.or_else(unmapped).unwrap_or_else(|| UNKNOWN.into());
         let is_ligature = text.starts_with(|c| ('\u{fb00}'..='\u{fb06}').contains(&c));
         let text = if is_ligature { text.nfkc().collect() } else { text.replace('\0', "") };
         let given = self.widths[..self.widths.partition_point(|(first, ..)| *first <= code)].last();
