@@ -123,6 +123,15 @@ fn a_large_archive_is_downloaded_about_once() {
 }
 
 #[test]
+fn an_archive_that_is_replaced_while_it_is_read_by_range_is_not_called_damaged() {
+    concurrently([1, 2, 3], |nth| {
+        let source = holding("in/a.zip", zip(&[("a.csv", large_csv().0.as_bytes())]));
+        replace_at(&source, Op::Get, nth, "in/a.zip", "another");
+        assert_mentions(&source.read().failed(TRANSIENT_ERROR), &["in/a.zip", "replaced"]);
+    });
+}
+
+#[test]
 fn a_bad_member_is_named_and_the_state_does_not_cover_its_archive() {
     for pack in [("in/a.zip", zip as fn(Members) -> _), ("in/a.tar", tar)] {
         let source = holding(pack.0, pack.1(&[("good.csv", b"id\n1\n"), ("bad.csv", b"id\n2\n3,4\n")]));

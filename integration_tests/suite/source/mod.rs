@@ -12,6 +12,7 @@ mod follow;
 mod preview;
 mod selection;
 mod simulation;
+mod spec;
 mod states;
 mod streams;
 mod whole_files;
