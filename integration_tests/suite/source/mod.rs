@@ -10,6 +10,7 @@ mod discover;
 mod downloads;
 mod follow;
 mod preview;
+mod projection;
 mod selection;
 mod simulation;
 mod spec;

@@ -1,35 +1,39 @@
-//! Has the library decode one column of a stripe.
+//! Decodes one column of a stripe.
 //!
-//! It is shown each column as a file of its own. So it holds only one column twice, and the types can be chosen.
+//! The library is shown each column as a file of its own. So it holds only one column twice, and the types can be chosen.
 
-use std::io::{self, BufReader};
+use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::array::{ArrayRef, make_array};
 use bytes::{Buf, Bytes};
+use hashbrown::HashMap;
 use orc_rust::array_decoder::{ArrayBatchDecoder, array_decoder_factory};
-use orc_rust::error::OrcError;
 use orc_rust::proto::column_encoding::Kind as Encoding;
+use orc_rust::proto::stream::Kind::{Data, DictionaryData, Length, Present, Secondary};
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{self, ColumnEncoding, StripeFooter, StripeInformation, Type, stream};
+use orc_rust::proto::{self, ColumnEncoding, StripeFooter, StripeInformation, stream};
 use orc_rust::reader::ChunkReader;
 use prost::Message;
 
 use super::damaged;
-use super::lengths::Lengths;
+use super::integers::{Integers, Summary};
+use super::leaves::{Leaf, complete};
 use super::streams::{root, unpacked_blocks};
-use super::stripe::{Stream, Stripe};
+use super::strings::Strings;
+use super::stripe::{Stream, Stripe, has_dictionary, is_string};
 use super::tail::Tail;
+use super::timestamps::{Timestamps, writer_zone};
 use crate::error::{Error, Result};
 use crate::memory::MIB;
 use crate::source::format::MAX_ROW;
 use crate::source::format::arrow::VALUE_SIZE;
 use crate::source::object::Part;
 
-/// As it is stored, and again for its dictionaries once they are unpacked.
-const MAX_COLUMN: usize = 80 * MIB;
+/// For the streams that are loaded, and again for the dictionaries once they are unpacked.
+const MAX_HELD: usize = 64 * MIB;
+/// What an entry of a dictionary takes besides its bytes.
+const VIEW_SIZE: usize = 16;
 
 pub struct Column<'a> {
     pub name: &'a str,
@@ -42,79 +46,122 @@ pub struct Column<'a> {
 pub struct Decoder {
     name: String,
     library: Box<dyn ArrayBatchDecoder>,
-    /// About the bytes of all its values, and of its largest row.
-    pub total_size: usize,
-    pub largest_row: usize,
+    /// For each of its types.
+    leaves: Vec<Option<Leaf>>,
+    pub sizes: Sizes,
 }
 
-/// Streams, each with its place.
-struct Loaded(Vec<(u64, Bytes)>);
+/// In bytes, roughly.
+#[derive(Default)]
+pub struct Sizes {
+    pub total: usize,
+    pub largest_row: usize,
+    dictionaries: usize,
+}
+
+/// A column's streams, by their type and kind.
+#[derive(Default)]
+struct Streams {
+    loaded: HashMap<(usize, stream::Kind), Bytes>,
+    streamed: HashMap<usize, Part>,
+}
+
+/// The file that the library sees: streams and then a footer, each with its place.
+struct Shown(Vec<(u64, Bytes)>);
+
+type Parts = std::vec::IntoIter<Part>;
 
 impl Column<'_> {
-    /// `parts` has those of its streams next.
-    pub fn open(&self, parts: &mut impl Iterator<Item = Part>) -> Result<Decoder> {
-        if self.streams.iter().map(Stream::size).sum::<usize>() > MAX_COLUMN {
-            return Err(self.too_large("in one stripe", MAX_COLUMN, "Write it with smaller stripes"));
+    /// The parts of its streams come next in `loaded` and `streamed`.
+    pub fn open(&self, loaded: &mut Parts, streamed: &mut Parts) -> Result<Decoder> {
+        let of_kind = |streamed| self.streams.iter().filter(move |stream| stream.is_streamed == streamed);
+        if of_kind(false).map(Stream::size).sum::<usize>() > MAX_HELD {
+            return Err(self.too_large("in one stripe", MAX_HELD, "Write it with smaller stripes"));
         }
-        let load = |(stream, part): (&Stream, _)| self.tail.packing.load(part, stream.size());
-        let loaded: io::Result<Vec<_>> = self.streams.iter().zip(parts).map(load).collect();
-        let loaded = loaded.map_err(|error| error.downcast().unwrap_or_else(|_| undecodable(self.name)))?;
-        let (total_size, largest_row) = self.sizes(&loaded)?;
-        Ok(Decoder { name: self.name.into(), library: self.decoder(loaded)?, total_size, largest_row })
+        let (mut streams, mut sizes, explain) =
+            (Streams::default(), Sizes::default(), |error| explain(self.name, error));
+        for (stream, part) in of_kind(false).zip(loaded) {
+            let blocks = self.tail.packing.load(part, stream.size()).map_err(explain)?;
+            streams.loaded.insert((stream.type_id, stream.kind), blocks);
+        }
+        streams.streamed.extend(of_kind(true).map(|stream| stream.type_id).zip(streamed));
+        let leaves = self.types.clone().map(|id| self.leaf(id, &mut streams, &mut sizes).map_err(explain));
+        let leaves: Vec<_> = leaves.collect::<Result<_>>()?;
+        Ok(Decoder { name: self.name.into(), library: self.library(&leaves, &streams)?, leaves, sizes })
     }
 
-    fn sizes(&self, loaded: &[Bytes]) -> Result<(usize, usize)> {
-        let (mut largest, mut dictionaries, mut entries) = (0, 0usize, vec![0; self.types.len()]);
-        let mut total = self.stripe.rows.saturating_mul(self.types.len() * VALUE_SIZE);
-        for (stream, blocks) in
-            self.streams.iter().zip(loaded).filter(|(stream, _)| stream.kind == stream::Kind::Length)
-        {
-            let encoding = self.stripe.encodings[stream.type_id].kind();
-            let input = BufReader::new(self.tail.packing.unpack(blocks.clone()));
-            let lengths = Lengths::read(input, matches!(encoding, Encoding::DirectV2 | Encoding::DictionaryV2));
-            let Lengths { count, total: sum, longest } = lengths.map_err(|_| undecodable(self.name))?;
-            let unit = if self.tail.types[stream.type_id].subtypes.is_empty() { 1 } else { VALUE_SIZE };
-            let (mut size, longest) = ((sum as usize).saturating_mul(unit), (longest as usize).saturating_mul(unit));
-            if longest > MAX_ROW {
-                return Err(self.too_large("in one row", MAX_ROW, "Check that the file is not damaged"));
+    /// Takes the streams that the library is not to see.
+    fn leaf(&self, id: usize, streams: &mut Streams, sizes: &mut Sizes) -> io::Result<Option<Leaf>> {
+        let (ty, encoding, packing) = (&self.tail.types[id], &self.stripe.encodings[id], &self.tail.packing);
+        let mut take = |kind| streams.loaded.remove(&(id, kind)).unwrap_or_default();
+        let is_version_2 = matches!(encoding.kind(), Encoding::DirectV2 | Encoding::DictionaryV2);
+        let integers = |blocks: &Bytes| Integers::new(packing.unpack(blocks.clone()), is_version_2);
+        let lengths = take(Length);
+        let size = self.measure(id, integers(&lengths).summary()?, sizes).map_err(io::Error::other)?;
+        let (leaf, kind, shown) = match ty.kind() {
+            Kind::Timestamp | Kind::TimestampInstant => {
+                let zone = self.stripe.writer_zone.as_deref().filter(|_| ty.kind() == Kind::Timestamp);
+                let timestamps =
+                    Timestamps::new(integers(&take(Secondary)), writer_zone(zone).map_err(io::Error::other)?);
+                (Some(Leaf::Timestamps(timestamps)), Data, take(Data))
             }
-            if self.has_dictionary(stream.type_id) {
-                entries[stream.type_id - self.types.start] = count;
-                dictionaries = dictionaries.saturating_add(size).saturating_add(count as usize * VALUE_SIZE);
-                size = (size / count.max(1) as usize).saturating_mul(self.stripe.rows);
+            _ if !is_string(ty) => (None, Length, lengths),
+            _ if has_dictionary(encoding) => {
+                let (indices, entries) = (take(Data), packing.unpack(take(DictionaryData)));
+                let strings = Strings::indexed(integers(&indices), integers(&lengths), entries, size)?;
+                (Some(Leaf::Strings(strings)), Data, indices)
             }
-            (total, largest) = (total.saturating_add(size), largest + longest);
-        }
-        if dictionaries > MAX_COLUMN {
-            return Err(self.too_large("for one stripe's dictionary", MAX_COLUMN, "Write it with smaller stripes"));
-        }
-        let claims_more = |(id, count): (usize, u64)| {
-            self.has_dictionary(id) && u64::from(self.stripe.encodings[id].dictionary_size()) > count
+            _ => {
+                let loaded = Box::new(packing.unpack(take(Data)));
+                let bytes = streams.streamed.remove(&id).map_or(loaded as _, |part| packing.stream(part));
+                (Some(Leaf::Strings(Strings::Direct { lengths: integers(&lengths), bytes })), Data, lengths)
+            }
         };
-        if self.types.clone().zip(entries).any(claims_more) {
-            Err(undecodable(self.name))
-        } else {
-            Ok((total, largest))
-        }
+        streams.loaded.insert((id, kind), shown);
+        Ok(leaf)
     }
 
-    fn decoder(&self, loaded: Vec<Bytes>) -> Result<Box<dyn ArrayBatchDecoder>> {
-        let types = [root(&[1])].into_iter().chain(self.types.clone().map(|id| self.plain_type(id)));
-        let metadata = self.tail.packing.metadata(types.collect())?;
-        let describe = |(stream, blocks): (&Stream, &Bytes)| proto::Stream {
-            kind: Some(stream.kind.into()),
-            column: Some(self.renumbered(stream.type_id)),
-            length: Some(blocks.len() as u64),
-        };
-        let footer = StripeFooter {
-            streams: self.streams.iter().zip(&loaded).map(describe).collect(),
-            columns: [&[ColumnEncoding::default()], &self.stripe.encodings[self.types.clone()]].concat(),
-            writer_timezone: self.writer_zone()?,
-            encryption: Vec::new(),
-        };
-        let mut file = Loaded(Vec::new());
-        loaded.into_iter().for_each(|blocks| file.push(blocks));
-        let data_length = file.len();
+    /// Checks a type's lengths before room is made for what they claim, and returns their size.
+    fn measure(&self, id: usize, Summary { count, sum, greatest }: Summary, sizes: &mut Sizes) -> Result<usize> {
+        let (unit, rows) = (if is_string(&self.tail.types[id]) { 1 } else { VALUE_SIZE }, self.stripe.rows);
+        let [size, largest] = [sum, greatest].map(|len| (len as usize).saturating_mul(unit));
+        if largest > MAX_ROW {
+            return Err(self.too_large("in one row", MAX_ROW, "Check that the file is not damaged"));
+        }
+        let mut in_rows = size;
+        if has_dictionary(&self.stripe.encodings[id]) {
+            sizes.dictionaries += size.min(MAX_HELD) + count as usize * VIEW_SIZE;
+            in_rows = (size / count.max(1) as usize).saturating_mul(rows);
+        }
+        if sizes.dictionaries > MAX_HELD {
+            return Err(self.too_large("for one stripe's dictionary", MAX_HELD, "Write it with smaller stripes"));
+        }
+        sizes.total = sizes.total.saturating_add(in_rows).saturating_add(rows.saturating_mul(VALUE_SIZE));
+        sizes.largest_row += largest;
+        Ok(size)
+    }
+
+    fn library(&self, leaves: &[Option<Leaf>], streams: &Streams) -> Result<Box<dyn ArrayBatchDecoder>> {
+        let renumbered = |id: usize| (id - self.types.start + 1) as u32;
+        let (mut types, mut file) = (vec![root(&[1])], Shown(Vec::new()));
+        let mut footer = StripeFooter { columns: vec![ColumnEncoding::default()], ..StripeFooter::default() };
+        for (id, leaf) in self.types.clone().zip(leaves) {
+            let mut ty = self.tail.types[id].clone();
+            ty.subtypes.iter_mut().for_each(|child| *child = renumbered(*child as usize));
+            if leaf.is_some() || matches!(ty.kind(), Kind::Short | Kind::Int | Kind::Date) {
+                ty.set_kind(Kind::Long);
+            }
+            types.push(ty);
+            footer.columns.push(self.stripe.encodings[id].clone());
+            for kind in [Present, Data, Length, Secondary] {
+                if let Some(blocks) = streams.loaded.get(&(id, kind)) {
+                    let (column, length) = (Some(renumbered(id)), Some(blocks.len() as u64));
+                    footer.streams.push(proto::Stream { kind: Some(kind.into()), column, length });
+                    file.push(blocks.clone());
+                }
+            }
+        }
+        let (metadata, data_length) = (self.tail.packing.metadata(types)?, file.len());
         file.push(unpacked_blocks(&footer.encode_to_vec()).into());
         let (data_length, footer_length) = (Some(data_length), Some(file.len() - data_length));
         let place = StripeInformation { data_length, footer_length, ..StripeInformation::default() };
@@ -122,46 +169,9 @@ impl Column<'_> {
             let stripe =
                 orc_rust::stripe::Stripe::new(&mut file, &metadata, metadata.root_data_type(), &(&place).try_into()?)?;
             let column = &stripe.columns()[0];
-            array_decoder_factory(column, &with_wide_timestamps(&column.data_type().to_arrow_data_type()), &stripe)
+            array_decoder_factory(column, &column.data_type().to_arrow_data_type(), &stripe)
         };
-        open().map_err(|error| explain(self.name, error))
-    }
-
-    /// Integers are all decoded as longs, and text as bytes where it can be, since it need not be UTF-8.
-    fn plain_type(&self, id: usize) -> Type {
-        let mut ty = self.tail.types[id].clone();
-        ty.subtypes.iter_mut().for_each(|child| *child = self.renumbered(*child as usize));
-        ty.set_kind(match ty.kind() {
-            Kind::Short | Kind::Int | Kind::Date => Kind::Long,
-            Kind::String | Kind::Varchar | Kind::Char if !self.has_dictionary(id) => Kind::Binary,
-            kind => kind,
-        });
-        ty
-    }
-
-    fn renumbered(&self, id: usize) -> u32 {
-        (id - self.types.start + 1) as u32
-    }
-
-    fn has_dictionary(&self, id: usize) -> bool {
-        matches!(self.stripe.encodings[id].kind(), Encoding::Dictionary | Encoding::DictionaryV2)
-    }
-
-    /// Timestamps count from a local midnight, so a zone matters only if its offset ever changes.
-    fn writer_zone(&self) -> Result<Option<String>> {
-        let is_needed = self.tail.types[self.types.clone()].iter().any(|ty| ty.kind() == Kind::Timestamp);
-        let is_fixed = |zone: &str| ["GMT", "UT", "Etc/", "+", "-"].iter().any(|start| zone.starts_with(start));
-        match self
-            .stripe
-            .writer_zone
-            .as_deref()
-            .filter(|zone| is_needed && !matches!(*zone, "" | "Z") && !is_fixed(zone))
-        {
-            Some(zone) if zone.parse::<chrono_tz::Tz>().is_err() => Err(Error::config(format!(
-                "it was written in the time zone `{zone:.40}`, which is not known. Write it in UTC or a zone such as Europe/Paris."
-            ))),
-            zone => Ok(zone.map(String::from)),
-        }
+        open().map_err(|_| undecodable(self.name))
     }
 
     fn too_large(&self, scope: &str, limit: usize, remedy: &str) -> Error {
@@ -175,38 +185,26 @@ impl Column<'_> {
 
 impl Decoder {
     pub fn next(&mut self, rows: usize) -> Result<ArrayRef> {
-        self.library.next_batch(rows, None).map_err(|error| explain(&self.name, error))
+        let array = self.library.next_batch(rows, None).map_err(|_| undecodable(&self.name))?;
+        if self.leaves.iter().all(Option::is_none) {
+            return Ok(array);
+        }
+        complete(array.to_data(), &mut self.leaves.iter_mut())
+            .map(make_array)
+            .map_err(|error| explain(&self.name, error))
     }
 }
 
-/// Nanoseconds in 64 bits reach only from 1677 to 2262, so the library offers them as decimals too.
-fn with_wide_timestamps(data_type: &DataType) -> DataType {
-    let widen = |field: &FieldRef| Arc::new((**field).clone().with_data_type(with_wide_timestamps(field.data_type())));
-    match data_type {
-        DataType::Timestamp(..) => DataType::Decimal128(38, 9),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(widen).collect()),
-        DataType::List(item) => DataType::List(widen(item)),
-        DataType::Map(entries, is_sorted) => DataType::Map(widen(entries), *is_sorted),
-        DataType::Union(options, mode) => {
-            DataType::Union(options.iter().map(|(tag, option)| (tag, widen(option))).collect(), *mode)
-        }
-        other => other.clone(),
-    }
+fn explain(name: &str, error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|_| undecodable(name))
 }
 
 /// The library's own words may quote a value.
-fn explain(name: &str, error: OrcError) -> Error {
-    match error.to_string().contains("UTF") {
-        true => Error::config(format!("its column `{name}` has a dictionary that is not UTF-8. Write it as binary.")),
-        false => undecodable(name),
-    }
-}
-
 fn undecodable(name: &str) -> Error {
     damaged(format_args!("column `{name}` cannot be decoded"))
 }
 
-impl Loaded {
+impl Shown {
     fn push(&mut self, bytes: Bytes) {
         self.0.push((self.len(), bytes));
     }
@@ -218,7 +216,7 @@ impl Loaded {
     }
 }
 
-impl ChunkReader for Loaded {
+impl ChunkReader for Shown {
     type T = bytes::buf::Reader<Bytes>;
 
     fn len(&self) -> u64 {

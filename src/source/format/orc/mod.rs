@@ -1,10 +1,13 @@
 //! ORC. This thread fetches and decodes the wanted columns of each stripe, and the pool writes them as JSON.
 
 mod column;
-mod lengths;
+mod integers;
+mod leaves;
 mod streams;
+mod strings;
 mod stripe;
 mod tail;
+mod timestamps;
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -56,13 +59,16 @@ impl Format for Orc {
         }
         for stripes in tail.stripes.chunks(PLANNED_TYPES.div_ceil(tail.types.len())) {
             let stripes = Stripe::read_all(&ranges, &tail, stripes, &spans)?;
-            let streams = stripes.iter().flat_map(|stripe| &stripe.streams).flatten();
-            let mut parts = ranges.parts(streams.map(|stream| vec![stream.range.clone()]))?;
+            let groups =
+                stripes.iter().flat_map(|stripe| bands(&tail, stripe).into_iter().flat_map(|band| stripe.groups(band)));
+            let mut parts = ranges.parts(groups)?;
             for stripe in &stripes {
                 table.write(records, stripe.rows, &bands(&tail, stripe), |table, band, take| {
+                    let loaded = stripe.ranges(band.clone(), false).count();
+                    let mut loaded = Vec::from_iter(parts.by_ref().take(loaded)).into_iter();
                     let open = |at: usize| {
                         let (name, types, streams) = (table.name(at), spans[at].clone(), &stripe.streams[at]);
-                        Column { name, tail: &tail, stripe, types, streams }.open(&mut parts)
+                        Column { name, tail: &tail, stripe, types, streams }.open(&mut loaded, &mut parts)
                     };
                     decode(table, band.map(open).collect::<Result<_>>()?, stripe.rows, take)
                 })?;
@@ -72,19 +78,20 @@ impl Format for Orc {
     }
 }
 
-/// A stream is held whole as it is stored, with one block of it unpacked. A dictionary is all unpacked.
+/// Each stream has one block unpacked, and a dictionary all of them.
 fn bands(tail: &Tail, stripe: &Stripe) -> Vec<Range<usize>> {
     const USUAL_RATIO: usize = 4;
     let need = |stream: &Stream| match (stream.kind, stream.size() * USUAL_RATIO) {
         (Kind::DictionaryData, unpacked) => unpacked,
+        (_, unpacked) if stream.is_streamed => 4 * KIB + unpacked.min(3 * tail.packing.block_size),
         (_, unpacked) => 4 * KIB + stream.size() + unpacked.min(tail.packing.block_size),
     };
     arrow::bands(stripe.streams.iter().map(|streams| streams.iter().map(need).sum()))
 }
 
 fn decode(table: &Table, mut decoders: Vec<Decoder>, rows: usize, take: Take) -> Result<()> {
-    let total = decoders.iter().fold(0usize, |total, decoder| total.saturating_add(decoder.total_size));
-    let largest_row: usize = decoders.iter().map(|decoder| decoder.largest_row).sum();
+    let total = decoders.iter().fold(0usize, |total, decoder| total.saturating_add(decoder.sizes.total));
+    let largest_row: usize = decoders.iter().map(|decoder| decoder.sizes.largest_row).sum();
     let size = table.batch_size(rows, total).min(MAX_ROW / largest_row.clamp(1, MAX_ROW));
     (0..rows).step_by(size).try_for_each(|done| {
         let len = size.min(rows - done);

@@ -1,6 +1,6 @@
 //! Streams as the library must be given them.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
 use bytes::Bytes;
 use orc_rust::compression::{Compression, Decompressor};
@@ -20,10 +20,18 @@ const USUAL_BLOCK: u64 = 256 * KIB as u64;
 const MAX_BLOCK: u64 = 8 * MIB as u64;
 
 /// The library holds a stream with no compression twice, so such a stream is given to it as blocks that were left as they are.
+#[derive(Clone, Copy)]
 pub struct Packing {
     kind: CompressionKind,
     pub block_size: usize,
     compression: Option<Compression>,
+}
+
+/// A stream that is fetched and unpacked a block at a time.
+struct Blocks {
+    packing: Packing,
+    part: Part,
+    block: Decompressor,
 }
 
 impl Packing {
@@ -64,6 +72,13 @@ impl Packing {
         Decompressor::new(blocks, self.compression, Vec::new())
     }
 
+    pub fn stream(self, part: Part) -> Box<dyn Read> {
+        match self.kind {
+            CompressionKind::None => Box::new(part),
+            _ => Box::new(Blocks { packing: self, part, block: Decompressor::empty() }),
+        }
+    }
+
     pub fn load(&self, mut part: Part, len: usize) -> io::Result<Bytes> {
         if self.kind != CompressionKind::None {
             return self.checked(part.read_bytes(len)?);
@@ -81,10 +96,10 @@ impl Packing {
     fn checked(&self, stream: Bytes) -> io::Result<Bytes> {
         let mut rest = &stream[..];
         while !rest.is_empty() {
-            let [low, middle, high] = wire::array(&mut rest)?;
-            let block = wire::take(&mut rest, u32::from_le_bytes([low, middle, high, 0]) as usize / 2)?;
+            let header = wire::array(&mut rest)?;
+            let block = wire::take(&mut rest, block_len(header))?;
             let size = match self.kind {
-                _ if low & 1 == 1 => 0,
+                _ if header[0] & 1 == 1 => 0,
                 CompressionKind::Snappy => snap::raw::decompress_len(block)? as u64,
                 CompressionKind::Zstd => zstd::zstd_safe::get_frame_content_size(block).ok().flatten().unwrap_or(0),
                 _ => 0,
@@ -95,6 +110,24 @@ impl Packing {
         }
         Ok(stream)
     }
+}
+
+impl Read for Blocks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let len = self.block.read(buffer)?;
+            if len > 0 || buffer.is_empty() || self.part.fill_buf()?.is_empty() {
+                return Ok(len);
+            }
+            let header = wire::array(&mut self.part)?;
+            self.block = self.packing.open([&header, &self.part.read_bytes(block_len(header))?[..]].concat().into())?;
+        }
+    }
+}
+
+/// The header's lowest bit says that the block was left as it is.
+fn block_len([low, middle, high]: [u8; HEADER_SIZE]) -> usize {
+    u32::from_le_bytes([low, middle, high, 0]) as usize / 2
 }
 
 /// A struct of these types.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use orc_rust::compression::Decompressor;
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{Footer, PostScript, StripeInformation, Type};
+use orc_rust::proto::{Encryption, PostScript, StripeInformation, Type};
 use prost::Message;
 
 use super::damaged;
@@ -31,6 +31,17 @@ pub struct Tail {
     pub stripes: Vec<StripeInformation>,
     /// The types whose plain streams hold only a mask.
     pub encrypted: Vec<usize>,
+}
+
+/// The library's has statistics too, and fails on text in them that is not UTF-8.
+#[derive(Message)]
+struct Footer {
+    #[prost(message, repeated, tag = "3")]
+    stripes: Vec<StripeInformation>,
+    #[prost(message, repeated, tag = "4")]
+    types: Vec<Type>,
+    #[prost(message, optional, tag = "10")]
+    encryption: Option<Encryption>,
 }
 
 impl Tail {

@@ -2,7 +2,7 @@
 
 use arrow::array::timezone::Tz;
 pub use arrow::datatypes::TimeUnit as Unit;
-use chrono::{DateTime, Offset, TimeZone};
+use chrono::{DateTime, Datelike, Offset, TimeZone};
 
 use crate::json::window;
 use crate::source::record::value;
@@ -64,7 +64,8 @@ impl Timestamp {
 
     fn write_parts(&self, out: &mut Vec<u8>, seconds: i64, nanos: u32) {
         let east = match &self.zone {
-            Zone::Other(zone) => seconds_east(zone, seconds),
+            // An offset cannot be written with seconds, so the local mean times of old are given in UTC.
+            Zone::Other(zone) => Some(seconds_east(zone, seconds)).filter(|east| east % 60 == 0).unwrap_or(0),
             _ => 0,
         };
         let wall = seconds + i64::from(east);
@@ -81,10 +82,14 @@ impl Timestamp {
     }
 }
 
-/// An offset cannot be written with seconds, so the local mean times of old are given in UTC.
-fn seconds_east(zone: &Tz, seconds: i64) -> i32 {
-    let offset = DateTime::from_timestamp(seconds, 0).map(|utc| zone.offset_from_utc_datetime(&utc.naive_utc()));
-    offset.map(|offset| offset.fix().local_minus_utc()).filter(|east| east % 60 == 0).unwrap_or(0)
+/// The library knows summer time until 2099. A later year takes it from one that has the same calendar.
+pub fn seconds_east(zone: &Tz, seconds: i64) -> i32 {
+    let Some(mut utc) = DateTime::from_timestamp(seconds, 0) else { return 0 };
+    if utc.year() > 2099 {
+        let mut twins = (2072..=2099).filter_map(|year| utc.with_year(year));
+        utc = twins.find(|twin| twin.weekday() == utc.weekday()).unwrap_or(utc);
+    }
+    zone.offset_from_utc_datetime(&utc.naive_utc()).fix().local_minus_utc()
 }
 
 pub fn write_date(out: &mut Vec<u8>, days: i64) {

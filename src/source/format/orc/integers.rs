@@ -1,6 +1,9 @@
-//! Sums up a stream of lengths before it is decoded, since the library makes room for whatever they claim.
+//! Streams of unsigned integers in runs: lengths, indices into dictionaries, and nanoseconds.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, BufReader};
+
+use arrow::array::Array;
+use orc_rust::compression::Decompressor;
 
 use crate::source::format::wire;
 
@@ -10,31 +13,72 @@ const WIDTHS: [usize; 32] = [
     64,
 ];
 
-#[derive(Default)]
-pub struct Lengths {
-    pub count: u64,
-    pub total: u64,
-    pub longest: u64,
+pub struct Integers {
+    input: BufReader<Decompressor>,
+    is_version_2: bool,
+    /// The run at hand, and how far it is read.
+    run: Vec<u64>,
+    at: usize,
 }
 
-impl Lengths {
-    pub fn read(mut input: impl BufRead, is_version_2: bool) -> io::Result<Self> {
-        let (mut lengths, mut run) = (Self::default(), Vec::new());
-        while !input.fill_buf()?.is_empty() {
-            run.clear();
-            if is_version_2 { run_v2(&mut input, &mut run) } else { run_v1(&mut input, &mut run) }?;
-            lengths.count += run.len() as u64;
-            lengths.total = run.iter().fold(lengths.total, |total, len| total.saturating_add(*len));
-            lengths.longest = run.iter().fold(lengths.longest, |longest, len| longest.max(*len));
+#[derive(Default)]
+pub struct Summary {
+    pub count: u64,
+    pub sum: u64,
+    pub greatest: u64,
+}
+
+impl Integers {
+    pub fn new(stream: Decompressor, is_version_2: bool) -> Self {
+        Self { input: BufReader::new(stream), is_version_2, run: Vec::new(), at: 0 }
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> io::Result<Option<u64>> {
+        if self.at == self.run.len() && !self.next_run()? {
+            return Ok(None);
         }
-        Ok(lengths)
+        self.at += 1;
+        Ok(Some(self.run[self.at - 1]))
+    }
+
+    /// Converts the next integer for each place that is not null.
+    pub fn spread<T: Default>(&mut self, places: &dyn Array, convert: impl Fn(u64) -> Option<T>) -> io::Result<Vec<T>> {
+        let (mut values, nulls) = (Vec::with_capacity(places.len()), places.nulls());
+        for place in 0..places.len() {
+            values.push(match nulls.is_some_and(|nulls| nulls.is_null(place)) {
+                true => T::default(),
+                false => self.next()?.and_then(&convert).ok_or_else(wire::malformed)?,
+            });
+        }
+        Ok(values)
+    }
+
+    pub fn summary(mut self) -> io::Result<Summary> {
+        let mut summary = Summary::default();
+        while self.next_run()? {
+            summary.count += self.run.len() as u64;
+            summary.sum = self.run.iter().fold(summary.sum, |sum, number| sum.saturating_add(*number));
+            summary.greatest = self.run.iter().fold(summary.greatest, |greatest, number| greatest.max(*number));
+        }
+        Ok(summary)
+    }
+
+    fn next_run(&mut self) -> io::Result<bool> {
+        self.run.clear();
+        self.at = 0;
+        match self.input.fill_buf()? {
+            [] => Ok(false),
+            _ if self.is_version_2 => run_v2(&mut self.input, &mut self.run).map(|()| true),
+            _ => run_v1(&mut self.input, &mut self.run).map(|()| true),
+        }
     }
 }
 
 fn run_v1(input: &mut impl BufRead, run: &mut Vec<u64>) -> io::Result<()> {
     let header = wire::byte(input)? as i8;
     if header < 0 {
-        return (header..0).try_for_each(|_| wire::unsigned(input).map(|len| run.push(len)));
+        return (header..0).try_for_each(|_| wire::unsigned(input).map(|number| run.push(number)));
     }
     let (step, first) = (wire::byte(input)? as i8, wire::unsigned(input)?);
     run.extend((0..i64::from(header) + 3).map(|at| first.wrapping_add_signed(at * i64::from(step))));
@@ -56,15 +100,15 @@ fn run_v2(input: &mut impl BufRead, run: &mut Vec<u64>) -> io::Result<()> {
         DIRECT => unpack(input, WIDTHS[width_code], count, run),
         PATCHED => patched_run(input, WIDTHS[width_code], count, run),
         _ => {
-            let (mut len, step) = (wire::unsigned(input)?, wire::signed(input)?);
+            let (mut number, step) = (wire::unsigned(input)?, wire::signed(input)?);
             run.extend([0, step.unsigned_abs()]);
             if width_code > 0 {
                 unpack(input, WIDTHS[width_code], count.saturating_sub(2), run)?;
             }
             run.resize(count, step.unsigned_abs());
             for change in run {
-                len = if step < 0 { len.wrapping_sub(*change) } else { len.wrapping_add(*change) };
-                *change = len;
+                number = if step < 0 { number.wrapping_sub(*change) } else { number.wrapping_add(*change) };
+                *change = number;
             }
             Ok(())
         }
@@ -85,9 +129,11 @@ fn patched_run(input: &mut impl BufRead, width: usize, count: usize, run: &mut V
         at += (entry >> patch_width) as usize;
         *run.get_mut(at).ok_or_else(wire::malformed)? |= (entry % (1 << patch_width)).unbounded_shl(width as u32);
     }
-    // The base's top bit is a sign, which no length has.
-    run.iter_mut().for_each(|len| *len = len.saturating_add(extras[0]));
-    if extras[0] >> (base_width - 1) == 0 { Ok(()) } else { Err(wire::malformed()) }
+    // The base's top bit is its sign.
+    let magnitude = extras[0] % (1 << (base_width - 1));
+    let base = if magnitude == extras[0] { magnitude } else { magnitude.wrapping_neg() };
+    run.iter_mut().for_each(|number| *number = number.wrapping_add(base));
+    Ok(())
 }
 
 /// The highest bit comes first.
