@@ -184,6 +184,22 @@ def test_a_value_over_the_limit_is_refused(files: Files) -> None:
     assert "a value takes over 32 MiB" in files.read("parquet").error
 
 
+def test_a_page_that_claims_absurdly_many_lengths_is_refused(files: Files) -> None:
+    options = {"compression": "none", "use_dictionary": False, "column_encoding": "DELTA_LENGTH_BYTE_ARRAY"}
+    write(files, {"v": ["some text"] * 3}, **options)
+    # Blocks of 128 lengths in 4 parts; 3 lengths, of which the first is 9; and no differences.
+    whole, start = files.path("a.parquet").read_bytes(), b"\x80\x01\x04\x03\x12" + bytes(5)
+    assert whole.count(start) == 1
+    files.path("a.parquet").write_bytes(whole.replace(start, b"\x80\x01\x04" + b"\xff" * 6 + b"\x7f"))
+    assert "a page of column `v` is malformed" in files.read("parquet").error
+
+
+def test_large_values_that_share_their_prefix_are_each_read_once(files: Files) -> None:
+    column = ["x" * MIB + str(i) for i in range(40)]
+    rows = write(files, {"v": column}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
+    assert files.read("parquet").rows == rows
+
+
 def test_two_columns_of_one_name_are_refused(files: Files) -> None:
     pq.write_table(pa.table([[1], [2]], names=["a", "a"]), files.path("a.parquet"))
     assert "two columns named `a`" in files.read("parquet").error

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::lz::Lz;
 use crate::error::{Error, Result};
-use crate::memory::KIB;
+use crate::memory::{KIB, MIB};
 use crate::source::format::wire::{self, malformed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +47,15 @@ impl Codec {
 
     pub fn streams(self) -> bool {
         self != Self::Lz4
+    }
+
+    /// About what an `Unpacker` keeps of its output, at the usual levels, if that is much.
+    pub fn window(self) -> usize {
+        match self {
+            Self::Zstd => 2 * MIB,
+            Self::Brotli => 4 * MIB,
+            _ => 0,
+        }
     }
 
     /// For a codec that `streams`. `size` is that of the output.

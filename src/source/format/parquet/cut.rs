@@ -60,19 +60,12 @@ struct Body {
 
 impl Cutter {
     pub fn can_cut(header: &Header, codec: Codec, leaf: &ColumnDescriptor) -> bool {
-        let has_runs = match header.kind {
-            Kind::Data { definitions, repetitions } => {
-                (leaf.max_def_level() == 0 || definitions == Encoding::RLE)
-                    && (leaf.max_rep_level() == 0 || repetitions == Encoding::RLE)
-            }
-            kind => kind != Kind::Dictionary,
-        };
         let has_plain_values = match header.encoding {
             Encoding::PLAIN => leaf.physical_type() != Physical::BOOLEAN,
             Encoding::DELTA_LENGTH_BYTE_ARRAY => header.values <= MAX_VALUES,
             _ => false,
         };
-        has_runs && has_plain_values && codec.streams()
+        header.kind != Kind::Dictionary && header.has_levels_in_runs(leaf) && has_plain_values && codec.streams()
     }
 
     /// With a `dictionary`, the page has indices into it.

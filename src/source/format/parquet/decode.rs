@@ -16,12 +16,8 @@ use super::damaged;
 use super::footer::Chunk;
 use super::pages::{Ledger, Pages};
 use crate::error::Result;
-use crate::memory::MIB;
 use crate::source::format::arrow::Take;
 use crate::source::object::{Part, Ranges};
-
-/// The columns share this for the pages that they take whole.
-const WHOLE_PAGES: usize = 64 * MIB;
 
 pub struct Band<'a> {
     pub schema: &'a SchemaDescPtr,
@@ -47,8 +43,7 @@ impl Band<'_> {
         let levels = parquet_to_arrow_field_levels(self.schema, mask, Some(self.fields)).map_err(damaged)?;
         let mut given = 0;
         loop {
-            let ledger = Arc::<Mutex<Ledger>>::default();
-            ledger.lock().cut_above = (WHOLE_PAGES / self.leaves.len()).clamp(MIB + MIB / 4, 8 * MIB);
+            let ledger = Arc::new(Mutex::new(Ledger::new(self.leaves.len(), size)));
             let (mut reader, mut seen) = (self.open(&levels, parts, size, &ledger)?, 0);
             while seen < self.rows {
                 ledger.lock().start_batch();

@@ -47,6 +47,8 @@ pub struct Chunk {
     pub unpacked_size: usize,
     /// About the unpacked size of its dictionary.
     pub dictionary_size: usize,
+    /// Zero if the writer does not say.
+    pub data_pages: usize,
     is_encrypted: bool,
     is_elsewhere: bool,
 }
@@ -167,6 +169,7 @@ fn chunk(column: Field) -> io::Result<Chunk> {
             7 => field.size().map(|stored| size = stored),
             9 => field.size().map(|offset| data = offset),
             11 => field.size().map(|offset| dictionary = offset),
+            13 => field.items(|counts| data_pages(counts).map(|pages| chunk.data_pages += pages as usize)),
             _ => field.skip(),
         }),
         8 => field.skip().map(|()| chunk.is_encrypted = true),
@@ -177,4 +180,16 @@ fn chunk(column: Field) -> io::Result<Chunk> {
     chunk.range = start as u64..start as u64 + size as u64;
     chunk.dictionary_size = (data.saturating_sub(start) as f64 / size as f64 * chunk.unpacked_size as f64) as usize;
     Ok(chunk)
+}
+
+/// From the count of the pages of one kind and encoding.
+fn data_pages(counts: Field) -> io::Result<u32> {
+    const DICTIONARY_PAGE: i64 = 2;
+    let (mut kind, mut pages) = (0, 0);
+    counts.fields(|id, field| match id {
+        1 => field.integer().map(|number| kind = number),
+        3 => field.size().map(|count| pages = count as u32),
+        _ => field.skip(),
+    })?;
+    Ok(if kind == DICTIONARY_PAGE { 0 } else { pages })
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use bytes::Bytes;
 use parquet_reader::basic::Encoding;
 use parquet_reader::column::page::Page;
+use parquet_reader::schema::types::ColumnDescriptor;
 
 use super::thrift::Item;
 use crate::error::Error;
@@ -95,6 +96,13 @@ impl Header {
             }
             _ => 0,
         }
+    }
+
+    /// The first writers packed their levels in another way.
+    pub fn has_levels_in_runs(&self, leaf: &ColumnDescriptor) -> bool {
+        let Kind::Data { definitions, repetitions } = self.kind else { return true };
+        (leaf.max_def_level() == 0 || definitions == Encoding::RLE)
+            && (leaf.max_rep_level() == 0 || repetitions == Encoding::RLE)
     }
 
     pub fn verify(&self, crc: impl FnOnce() -> u32) -> io::Result<()> {

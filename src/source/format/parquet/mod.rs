@@ -16,14 +16,15 @@ use std::io;
 use std::ops::Range;
 
 use decode::Band;
-use footer::{Chunk, Footer, RowGroup};
+use footer::{Footer, RowGroup};
+use pages::Pages;
 use parquet_reader::basic::Type as Physical;
 use parquet_reader::schema::types::ColumnDescriptor;
 
 use super::arrow::{self, Form, Table, VALUE_SIZE};
 use super::{Access, Format, MAX_ROW};
 use crate::error::{Error, Result};
-use crate::memory::{KIB, MIB};
+use crate::memory::MIB;
 use crate::protocol::settings::Settings;
 use crate::source::object::Input;
 use crate::source::record::Records;
@@ -107,13 +108,8 @@ impl Leaves {
         self.starts[columns.start]..self.starts[columns.end]
     }
 
-    /// A leaf holds its decoder, its dictionary and a page, which is usually a megabyte.
     fn bands(&self, group: &RowGroup) -> Vec<Range<usize>> {
-        let need = |chunk: &Chunk| {
-            let at_hand = chunk.dictionary_size.min(pages::MAX_DICTIONARY) + MIB + MIB / 4;
-            4 * KIB + chunk.unpacked_size.min(at_hand)
-        };
-        arrow::bands(self.starts.windows(2).map(|span| group.chunks[span[0]..span[1]].iter().map(need).sum()))
+        arrow::bands(self.starts.windows(2).map(|span| group.chunks[span[0]..span[1]].iter().map(Pages::need).sum()))
     }
 }
 

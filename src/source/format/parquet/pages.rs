@@ -14,11 +14,12 @@ use super::codec::Codec;
 use super::cut::{Cutter, Dictionary};
 use super::footer::Chunk;
 use super::header::{Header, Kind};
+use super::runs::read_deltas;
 use super::{damaged, too_large};
 use crate::error::{Error, Result};
-use crate::memory::MIB;
+use crate::memory::{KIB, MIB};
 use crate::source::format::arrow::VALUE_SIZE;
-use crate::source::format::wire::malformed;
+use crate::source::format::wire::{self, malformed};
 use crate::source::object::Part;
 
 /// For a page that cannot be cut.
@@ -28,13 +29,18 @@ const MAX_AT_HAND: usize = 144 * MIB;
 /// For the pages that one batch reads from their start to their end.
 const MAX_PASSED: usize = 32 * MIB;
 /// A larger dictionary of byte arrays goes to a temporary file.
-pub const MAX_DICTIONARY: usize = 16 * MIB;
+const MAX_DICTIONARY: usize = 16 * MIB;
+/// The columns share this for the pages that they take whole.
+const WHOLE_PAGES: usize = 64 * MIB;
+/// Most writers end a page soon after a megabyte. One of this size is never cut.
+const USUAL_PAGE: usize = MIB + MIB / 4;
 
 /// What the columns that are read side by side share.
 #[derive(Default)]
 pub struct Ledger {
     /// A larger page is cut.
-    pub cut_above: usize,
+    cut_above: usize,
+    batch_rows: usize,
     at_hand: usize,
     batch: u64,
     passed: usize,
@@ -56,6 +62,10 @@ pub struct Pages {
 }
 
 impl Ledger {
+    pub fn new(leaves: usize, batch_rows: usize) -> Self {
+        Self { cut_above: (WHOLE_PAGES / leaves).clamp(USUAL_PAGE, 8 * MIB), batch_rows, ..Self::default() }
+    }
+
     pub fn start_batch(&mut self) {
         (self.batch, self.passed) = (self.batch + 1, 0);
     }
@@ -66,6 +76,17 @@ impl Ledger {
 }
 
 impl Pages {
+    /// About the memory that reading a chunk takes: its decoder, its dictionary, and a page or what streams one.
+    pub fn need(chunk: &Chunk) -> usize {
+        let page = chunk.unpacked_size / chunk.data_pages.max(1);
+        let window = Codec::numbered(chunk.codec).map_or(0, Codec::window);
+        let for_pages = match page {
+            ..=USUAL_PAGE => USUAL_PAGE.min(2 * page).min(chunk.unpacked_size),
+            _ => USUAL_PAGE + page.min(window),
+        };
+        4 * KIB + chunk.dictionary_size.min(MAX_DICTIONARY) + for_pages
+    }
+
     pub fn new(chunk: &Chunk, part: Part, leaf: ColumnDescPtr, ledger: Arc<Mutex<Ledger>>) -> Result<Self> {
         let (codec, values_left) = (Codec::numbered(chunk.codec)?, chunk.values);
         Ok(Self {
@@ -120,8 +141,33 @@ impl Pages {
             // The library makes room for as many as are claimed.
             Kind::Dictionary if header.values as usize * super::width(&self.leaf) > bytes.len() => Err(malformed()),
             Kind::Dictionary => Ok(Some(header.page(bytes))),
-            _ => Ok((header.values > 0).then(|| header.page(bytes))),
+            _ if header.values as usize > self.values_left => Err(malformed()),
+            _ if header.values == 0 => Ok(None),
+            _ => match self.check_lengths(&header, &bytes) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(error),
+                _ => Ok(Some(header.page(bytes))),
+            },
         }
+    }
+
+    /// The library makes room for as many lengths as are claimed, and repeats shared prefixes for a whole batch.
+    fn check_lengths(&self, header: &Header, page: &[u8]) -> io::Result<()> {
+        let is_delta = matches!(header.encoding, Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY);
+        if !is_delta || !header.has_levels_in_runs(&self.leaf) {
+            return Ok(());
+        }
+        let (mut rest, count) = (&page[header.bare_size()..], header.values as usize);
+        let greatest = [self.leaf.max_rep_level(), self.leaf.max_def_level()];
+        for _ in greatest.iter().filter(|level| **level > 0 && matches!(header.kind, Kind::Data { .. })) {
+            let size = u32::from_le_bytes(wire::array(&mut rest)?);
+            wire::take(&mut rest, size as usize)?;
+        }
+        if header.encoding == Encoding::DELTA_BYTE_ARRAY {
+            let shared: usize = read_deltas(&mut rest, count)?.into_iter().map(|len| len as usize).sum();
+            let mut ledger = self.ledger.lock();
+            ledger.passed += shared / count * count.min(ledger.batch_rows);
+        }
+        read_deltas(&mut rest, count).map(drop)
     }
 
     fn account(&mut self, page: &Page) -> io::Result<()> {
