@@ -210,6 +210,7 @@ def test_words_are_parted_by_their_gaps_in_any_direction(files):
 
 CMAP = b"""/CIDInit /ProcSet findresource begin 12 dict begin begincmap /CMapName /A def /CMapType 2 def
 1 begincodespacerange <0000> <FFFF> endcodespacerange 1 beginbfrange <0001> <0003> <0061> endbfrange
+1 beginbfchar <0004> <> endbfchar
 endcmap CMapName currentdict /CMap defineresource pop end end"""
 COMPOSITE = "<< /Type /Font /Subtype /Type0 /Encoding /Identity-H /DescendantFonts [<< /W [1 3 500] >>] {} >>"
 RENAMED = "<< /Type /Font /Subtype /Type1 /Encoding << /Differences [1 /fi /odd /uni20AC /T_h /a.sc] >> >>"
@@ -225,7 +226,7 @@ NAMED = "/Outlines << /First 6 0 R >> /Names << /Dests << /Names [(here) [3 0 R 
         (assembled(b"BT /F 10 Tf <0102030405> Tj ET", font=RENAMED), "fi\ufffd€Tha"),
         (
             assembled(
-                b"BT /F 10 Tf <00010002> Tj 10 0 Td <0003> Tj 8 0 Td <0001> Tj ET",
+                b"BT /F 10 Tf <00010002> Tj 10 0 Td <0003> Tj 8 0 Td <00010004> Tj ET",
                 stream(CMAP),
                 font=COMPOSITE.format("/ToUnicode 6 0 R"),
             ),
@@ -260,7 +261,10 @@ def test_a_pdf_that_only_limits_its_use_is_read(files, algorithm):
         (lambda: assembled(b"BT /F 10 Tf (a) Tj ) (b) Tj ET"), "cannot be parsed"),
         (lambda: assembled(b"BT /F 10 Tf <0001> Tj ET", font=COMPOSITE.format("")), "which characters"),
         (lambda: assembled(b"/X Do", stream(b"/X Do /X Do", "/Subtype /Form")), "over 16 deep"),
-        (lambda: assembled(bytes(range(256))).replace(b"stream\nx\x9c\x01", b"stream\nx\x9c\x07"), "cannot be unpacked"),
+        (
+            lambda: assembled(bytes(range(256))).replace(b"stream\nx\x9c\x01", b"stream\nx\x9c\x07"),
+            "cannot be unpacked",
+        ),
         (lambda: assembled(b" " * (65 << 20)), "unpacks to over 64 MiB"),
     ],
     ids=["scan", "password", "cut", "html", "pages", "content", "font", "recursion", "stream", "bomb"],

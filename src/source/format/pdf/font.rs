@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
-use lopdf::{Dictionary, Document, Encoding, Object, dictionary};
+use lopdf::{Dictionary, Document, Encoding, Object, Stream, dictionary};
 use regex::bytes::Regex;
 use unicode_normalization::UnicodeNormalization;
 
@@ -21,6 +21,8 @@ pub struct Glyph {
 pub struct Font<'a> {
     /// Whether its codes may have two bytes.
     is_composite: bool,
+    /// Whether they all have two, and are the numbers of its glyphs.
+    is_identity: bool,
     to_unicode: Option<Encoding<'a>>,
     /// For the codes that `to_unicode` lacks.
     names: HashMap<u32, Vec<u8>>,
@@ -41,7 +43,8 @@ impl<'a> Font<'a> {
         let subtype = document.name(font, b"Subtype");
         let mut this = Self {
             is_composite: subtype == Some(b"Type0"),
-            to_unicode: None,
+            is_identity: document.name(font, b"Encoding").is_some_and(|name| name.starts_with(b"Identity")),
+            to_unicode: to_unicode(document, font)?,
             base_texts: Vec::new(),
             names: HashMap::new(),
             widths: Vec::new(),
@@ -50,16 +53,9 @@ impl<'a> Font<'a> {
             em: 1.0,
             glyphs: HashMap::new(),
         };
-        let mut only_map = dictionary! {"Type" => "Font"};
-        for key in ["Subtype", "ToUnicode"].into_iter().chain(this.is_composite.then_some("Encoding")) {
-            font.get(key.as_bytes()).into_iter().for_each(|value| only_map.set(key, value.clone()));
-        }
-        match only_map.get_font_encoding_with_limit(document, MAX_STREAM).map_err(file::explain)? {
-            Encoding::UnicodeMapEncoding(map) => this.to_unicode = Some(Encoding::UnicodeMapEncoding(map)),
-            _ if this.is_composite => this.to_unicode = document.name(font, b"Encoding").map(Encoding::SimpleEncoding),
-            _ => {}
-        }
         if this.is_composite {
+            // Some of the encodings that have a name are UTF-16.
+            this.to_unicode = this.to_unicode.or(document.name(font, b"Encoding").map(Encoding::SimpleEncoding));
             this.read_composite_widths(document, font);
         } else {
             this.read_encoding(document, font)?;
@@ -71,7 +67,7 @@ impl<'a> Font<'a> {
     /// Takes the next code off a string, and returns its glyph and whether it is the one-byte space.
     pub fn next(&mut self, string: &mut &[u8]) -> Option<(&Glyph, bool)> {
         let is_short = |byte: u8| match &self.to_unicode {
-            Some(Encoding::UnicodeMapEncoding(map)) => map.bf_ranges[0].contains_key(&byte.into()),
+            Some(Encoding::UnicodeMapEncoding(map)) => !self.is_identity && map.bf_ranges[0].contains_key(&byte.into()),
             _ => false,
         };
         let len = match **string {
@@ -94,8 +90,14 @@ impl<'a> Font<'a> {
     }
 
     fn look_up(&self, code: u32, bytes: &[u8]) -> Glyph {
-        let is_known = |text: &String| !text.contains(UNKNOWN);
-        let mapped = self.to_unicode.as_ref().and_then(|map| map.bytes_to_string(bytes).ok()).filter(is_known);
+        let mapped = match &self.to_unicode {
+            // Maps often spell a code with the wrong number of bytes.
+            Some(Encoding::UnicodeMapEncoding(map)) => map
+                .get(code, bytes.len() as u8)
+                .or_else(|| map.get(code, 3 - bytes.len() as u8))
+                .and_then(|units| String::from_utf16(&units).ok()),
+            named => named.as_ref().and_then(|named| named.bytes_to_string(bytes).ok()),
+        };
         let unmapped = || match self.names.get(&code) {
             Some(name) => text_of_name(name),
             None => self.base_texts.get(code as usize).filter(|text| !text.is_empty()).cloned(),
@@ -166,7 +168,7 @@ impl<'a> Font<'a> {
         let default = descendant.get(b"DW").ok().and_then(|width| document.number(width));
         self.default_width = Some(default.unwrap_or(1000.0) / 1000.0);
         // Widths go by glyph, and other encodings number those in tables that are not in the file.
-        if !document.name(font, b"Encoding").is_some_and(|name| name.starts_with(b"Identity")) {
+        if !self.is_identity {
             return;
         }
         let mut entries = document.array(descendant, b"W").iter();
@@ -188,6 +190,20 @@ impl<'a> Font<'a> {
         let entry = |(code, width)| Some((code, code, document.number(width)? * scale));
         self.widths.extend((first..=u32::MAX).zip(widths).take(room).filter_map(entry));
     }
+}
+
+/// The font's own map from codes to characters.
+fn to_unicode<'a>(document: &Document, font: &Dictionary) -> Result<Option<Encoding<'a>>> {
+    static NO_TEXT: LazyLock<Regex> = LazyLock::new(|| Regex::new("<>").expect("the pattern is valid"));
+    let Some(Object::Stream(source)) = document.field(font, b"ToUnicode") else { return Ok(None) };
+    // The library rejects a whole map if a glyph in it stands for nothing. A NUL is dropped later.
+    let source = NO_TEXT.replace_all(&file::unpack(source, MAX_STREAM)?, b"<0000>").into_owned();
+    let font = dictionary! {"Type" => "Font", "ToUnicode" => Stream::new(Dictionary::new(), source)};
+    let Ok(Encoding::UnicodeMapEncoding(mut map)) = font.get_font_encoding(document) else { return Ok(None) };
+    // The rest of it is for writing, and can take megabytes.
+    let ranges = std::mem::take(&mut map).bf_ranges;
+    map.bf_ranges = ranges;
+    Ok(Some(Encoding::UnicodeMapEncoding(map)))
 }
 
 /// By Adobe's rules: `a.sc` is `a`, `f_i` is `f` and `i`, and `uni20AC` is that character.
