@@ -98,24 +98,34 @@ struct Data<'a> {
     job: &'a Job,
     writer: RowWriter<'a>,
     read_as: Option<usize>,
-    /// The spelling of the last namespace and name that were looked up, and the stream that they found.
-    last_named: Option<(&'a [u8], &'a [u8])>,
+    /// The last namespace and name that were looked up, and the stream that they found.
+    last_named: Option<(Option<Text<'a>>, Text<'a>)>,
     last_stream: usize,
 }
 
 impl<'a> Data<'a> {
     #[inline(always)]
     fn stream_of(&mut self, message: &Envelope<'a>) -> Option<usize> {
-        let name = message.stream?;
-        let spelling = (message.namespace.map_or(&b""[..], |namespace| namespace.raw()), name.raw());
-        let is_same = |a: &[u8], b: &[u8]| std::ptr::eq(a, b) || (a.len() == b.len() && (a.is_empty() || a == b));
-        if !self.last_named.is_some_and(|last| is_same(last.1, spelling.1) && is_same(last.0, spelling.0)) {
-            self.last_stream = self
-                .job
-                .index
-                .find(&message.namespace.map(|text| text.decoded()).unwrap_or_default(), &name.decoded())?;
+        // Lines that begin alike share their texts.
+        let place = |text: &Option<Text>| text.as_ref().map(Text::place);
+        match &self.last_named {
+            Some((namespace, name))
+                if place(&message.stream) == Some(name.place()) && place(&message.namespace) == place(namespace) =>
+            {
+                Some(self.last_stream)
+            }
+            _ => self.look_up(message.namespace, message.stream?),
         }
-        self.last_named = Some(spelling);
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, namespace: Option<Text<'a>>, name: Text<'a>) -> Option<usize> {
+        let spelling = |(namespace, name): (Option<Text<'a>>, Text<'a>)| (name.raw(), namespace.map(|text| text.raw()));
+        if self.last_named.map(spelling) != Some(spelling((namespace, name))) {
+            let namespace = namespace.map(|text| text.decoded()).unwrap_or_default();
+            self.last_stream = self.job.index.find(&namespace, &name.decoded())?;
+        }
+        self.last_named = Some((namespace, name));
         Some(self.last_stream)
     }
 }
@@ -230,14 +240,11 @@ impl<'a> BlockParser<'a> {
         }
         let Block { events, labels, lines, .. } = &mut self.block;
         let checkpoint = checkpoint.map(|text| text.decoded()).unwrap_or_default();
-        let holds = |range: &Range<usize>, text: &[u8]| {
-            range.len() == text.len() && (text.is_empty() || labels.as_bytes()[range.clone()] == *text)
-        };
         if let Some((_, Event::Rows(run))) = events.last_mut()
             && run.stream == stream
             && end - run.rows.start <= self.job.streams[stream].sizes.run
-            && holds(&run.partition, self.partition.as_bytes())
-            && holds(&run.checkpoint, &checkpoint)
+            && holds(labels, &run.partition, self.partition.as_bytes())
+            && holds(labels, &run.checkpoint, &checkpoint)
         {
             run.rows.end = end;
             run.count += count;
@@ -250,6 +257,11 @@ impl<'a> BlockParser<'a> {
         let (partition, checkpoint) = (label(&self.partition), label(&String::from_utf8_lossy(&checkpoint)));
         events.push((*lines, Event::Rows(Run { stream, partition, checkpoint, rows: start..end, count })));
     }
+}
+
+#[inline(always)]
+fn holds(labels: &str, range: &Range<usize>, text: &[u8]) -> bool {
+    range.end - range.start == text.len() && (text.is_empty() || labels.as_bytes()[range.clone()] == *text)
 }
 
 /// One record on its way into the block.

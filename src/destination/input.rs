@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::Stream;
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use tokio::runtime::Handle;
@@ -15,6 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::block::{self, Block};
+use super::intake::Intake;
 use super::job::Job;
 use crate::error::{Error, Result};
 use crate::memory::{Gate, KIB, MIB, Room};
@@ -46,11 +48,13 @@ type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<Block>>>;
 pub fn start(job: &Arc<Job>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let gate = Gate::new(job.budget.input);
+    let spare = Arc::<Mutex<_>>::default();
     for channel in 0..job.channels.count() {
         let reader = Reader {
             job: job.clone(),
             channel,
             gate: gate.clone(),
+            spare: spare.clone(),
             sender: sender.clone(),
             stop: stop.clone(),
             runtime: Handle::current(),
@@ -73,6 +77,8 @@ struct Reader {
     job: Arc<Job>,
     channel: usize,
     gate: Gate,
+    /// The buffers of parsed blocks, which are still in the cache.
+    spare: Arc<Mutex<Vec<Vec<u8>>>>,
     sender: Sender,
     stop: CancellationToken,
     runtime: Handle,
@@ -88,9 +94,6 @@ impl Reader {
                         "Reading Airbyte messages from the terminal. Pipe a source in instead, or end with Ctrl-D.",
                     );
                 }
-                // The default of 64 KiB makes both ends sleep and wake for every few records.
-                #[cfg(target_os = "linux")]
-                let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), MIB);
                 self.read(io::stdin().as_fd())
             }
         };
@@ -127,13 +130,13 @@ impl Reader {
     }
 
     fn read(&self, source: BorrowedFd) -> io::Result<()> {
-        let size = self.block_size();
+        let (size, mut intake) = (self.block_size(), Intake::new(source));
         let max_line = self.job.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
         let mut buffer = Vec::with_capacity(size);
         // The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
         let mut long_line: Vec<Vec<u8>> = Vec::new();
         loop {
-            let ended = self.fill(source, &mut buffer)?;
+            let ended = self.fill(&mut intake, &mut buffer)?;
             if ended
                 && (buffer.last().is_some_and(|last| *last != b'\n') || (buffer.is_empty() && !long_line.is_empty()))
             {
@@ -144,7 +147,7 @@ impl Reader {
                 self.refuse_long_line(max_line);
                 return Ok(());
             }
-            let mut next = Vec::with_capacity(size);
+            let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
             match memchr::memrchr(b'\n', &buffer) {
                 Some(last) => {
                     next.extend_from_slice(&buffer[last + 1..]);
@@ -161,19 +164,14 @@ impl Reader {
     }
 
     /// Reads until the buffer is full, or holds a whole line and has lingered. Returns whether the input has ended.
-    fn fill(&self, source: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<bool> {
+    fn fill(&self, intake: &mut Intake, buffer: &mut Vec<u8>) -> io::Result<bool> {
         let mut first_line_at = None;
         while buffer.len() < buffer.capacity() && !self.stop.is_cancelled() {
             let wait = first_line_at.map_or(PATROL, |at: Instant| LINGER.saturating_sub(at.elapsed()));
-            let ready = rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref());
+            let mut sources = [PollFd::new(&intake.source, PollFlags::IN)];
+            let ready = rustix::event::poll(&mut sources, wait.try_into().ok().as_ref());
             let before = buffer.len();
-            match ready.and_then(|ready| {
-                if ready == 0 {
-                    Err(Errno::AGAIN)
-                } else {
-                    rustix::io::read(source, rustix::buffer::spare_capacity(buffer))
-                }
-            }) {
+            match ready.and_then(|ready| if ready == 0 { Err(Errno::AGAIN) } else { intake.read(buffer) }) {
                 Ok(0) => return Ok(true),
                 Ok(_) if first_line_at.is_none() && memchr::memchr(b'\n', &buffer[before..]).is_some() => {
                     first_line_at = Some(Instant::now())
@@ -191,13 +189,20 @@ impl Reader {
     fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>) {
         let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
         let room = self.runtime.block_on(self.gate.admit(size));
+        let spare = long_line.is_empty().then(|| self.spare.clone());
         if !long_line.is_empty() {
             let mut whole = Vec::with_capacity(size);
             long_line.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
             lines = whole;
         }
         let job = self.job.clone();
-        self.send(compute(move || block::parse(&job, &lines)), room);
+        let parse = move || {
+            let block = block::parse(&job, &lines);
+            lines.clear();
+            spare.inspect(|spare| spare.lock().push(lines));
+            block
+        };
+        self.send(compute(parse), room);
     }
 
     fn refuse_long_line(&self, max_line: usize) {

@@ -8,6 +8,7 @@ mod ending;
 mod files;
 mod findings;
 mod input;
+mod intake;
 mod job;
 mod key;
 mod lane;

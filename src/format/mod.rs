@@ -12,6 +12,7 @@ pub mod parquet;
 mod plan;
 mod quoting;
 mod row;
+mod usual;
 mod walk;
 
 use bytes::Bytes;

@@ -2,7 +2,8 @@
 
 use hashbrown::HashMap;
 
-use crate::json::KeyPattern;
+use super::usual::Usual;
+use crate::json::{KeyPattern, KeyTable};
 use crate::schema::{Property, Scalar, Type};
 
 pub struct Plan {
@@ -13,6 +14,7 @@ pub struct Plan {
 
 pub struct Node {
     pub kind: Kind,
+    pub usual: Usual,
     pub field: u32,
 }
 
@@ -32,6 +34,7 @@ pub struct Object {
     pub field: u32,
     pub members: Box<[(KeyPattern, Node)]>,
     pub by_name: HashMap<Box<[u8]>, usize>,
+    pub by_guess: KeyTable,
     /// What is written when every member is absent, and where each member's share of it starts.
     absent: Box<[u8]>,
     absent_starts: Box<[usize]>,
@@ -46,7 +49,7 @@ impl Plan {
     }
 
     pub fn cells(columns: &[String], delimiter: &[u8]) -> Self {
-        let cell = || Node { kind: Kind::Cell(delimiter.into()), field: ROOT };
+        let cell = || Node::new(Kind::Cell(delimiter.into()), ROOT);
         Self {
             root: Object::new(ROOT, columns.iter().map(|name| (name.as_str(), cell(), delimiter))),
             paths: Vec::new(),
@@ -57,8 +60,8 @@ impl Plan {
     pub fn watch(&mut self, names: &[&str]) {
         for &member in names.iter().filter_map(|name| self.root.by_name.get(name.as_bytes())) {
             let node = &mut self.root.members[member].1;
-            let inner = std::mem::replace(node, Node { kind: Kind::Null, field: node.field });
-            node.kind = Kind::Watched(member, inner.into());
+            let inner = std::mem::replace(node, Node::new(Kind::Null, node.field));
+            *node = Node::new(Kind::Watched(member, inner.into()), node.field);
         }
     }
 
@@ -107,10 +110,14 @@ fn node(ty: &Type, field: u32, paths: &mut Paths) -> Node {
         Type::Array(items) => Kind::Array(child(items, field, None, paths).into()),
         Type::Union(options) => Kind::Union(options.iter().map(|option| node(option, field, paths)).collect()),
     };
-    Node { kind, field }
+    Node::new(kind, field)
 }
 
 impl Node {
+    fn new(kind: Kind, field: u32) -> Self {
+        Self { usual: Usual::of(&kind), kind, field }
+    }
+
     fn growth(&self, input: usize) -> usize {
         const SHORT_ITEM: usize = 8;
         match &self.kind {
@@ -135,7 +142,15 @@ impl Object {
         }
         // Slack for copies of fixed size.
         absent.extend([0; 32]);
-        Self { field, members: members.into(), by_name, absent: absent.into(), absent_starts: absent_starts.into() }
+        let by_guess = KeyTable::new(members.iter().map(|(key, _)| key));
+        Self {
+            field,
+            members: members.into(),
+            by_name,
+            by_guess,
+            absent: absent.into(),
+            absent_starts: absent_starts.into(),
+        }
     }
 
     /// The most bytes of absent members, here or further in, for each byte of input. This object takes at least `input`.

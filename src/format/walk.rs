@@ -1,14 +1,11 @@
 //! Walks a record against its plan, once, and writes its columns in the plan's order.
 
-use super::avro::{write_bytes, write_long};
+use super::avro::{PRESENT, write_bytes, write_bytes_with, write_long};
 use super::csv;
 use super::plan::{Kind, Node, Object};
-use crate::json::{Cursor, Fault, Member, Span, Text, Token, append_prefix};
+use crate::json::{Cursor, Fault, KeyPattern, Member, Span, Token, append_prefix};
 use crate::schema::Scalar;
 use crate::schema::scalar::{self, Invalid};
-
-/// Branch 1 of an Avro union of null and one type.
-const PRESENT: u8 = 1 << 1;
 
 #[derive(Default)]
 pub struct Walker<'a> {
@@ -17,14 +14,14 @@ pub struct Walker<'a> {
     pub undeclared: Vec<(u32, Member<'a>)>,
     /// By the place of the top-level member.
     pub watched: Vec<(usize, Span<'a>)>,
-    /// Until keys come out of order, nothing is noted in `written`; the object that shows it is walked again.
-    met_disorder: bool,
-    /// The members that were written so far, of every object that is being walked.
-    written: Vec<Written>,
+    /// From the first repeated key on, each member is a run of its own; the object that shows it is walked again.
+    met_repeat: bool,
+    /// The runs that were written so far, of every object that is being walked.
+    written: Vec<Run>,
     /// The place in each array that is being walked.
     indices: Vec<usize>,
     buffer: Vec<u8>,
-    /// For putting members in order: which are present, and where in `written` each one is.
+    /// For putting runs in order: the members at which they start, and where in `written` each one is.
     present: Vec<u64>,
     places: Vec<usize>,
 }
@@ -38,9 +35,11 @@ pub struct Nulled<'a> {
     pub value: Span<'a>,
 }
 
+/// Members that came one after the other, in the plan's order.
 #[derive(Clone, Copy)]
-struct Written {
+struct Run {
     member: u32,
+    next_member: u32,
     /// The length of `nulled` after it.
     nulled_end: u32,
     start: usize,
@@ -58,16 +57,13 @@ impl<'a> Walker<'a> {
 
     pub fn object(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         let (first, out_start, nulled_start) = (self.written.len(), self.out.len(), self.nulled.len());
-        let (opening, undeclared_start, notes_places) = (cursor.clone(), self.undeclared.len(), self.met_disorder);
+        let (opening, undeclared_start, met_repeat) = (cursor.position(), self.undeclared.len(), self.met_repeat);
         let (mut next, mut in_order) = (0, true);
         let mut more = cursor.enter(b'}')?;
-        let mut key_was_next = false;
         while more {
             let mut member = next;
-            if !key_was_next && !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
-                let key = cursor.key()?;
-                let Some(&found) = object.by_name.get(key.decoded_in(&mut self.buffer)) else {
-                    self.undeclared.push((object.field, (key, cursor.value()?)));
+            if !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
+                let Some(found) = self.find_member(object, cursor)? else {
                     more = cursor.more(b'}')?;
                     continue;
                 };
@@ -75,30 +71,27 @@ impl<'a> Walker<'a> {
                 in_order &= member >= next;
                 if in_order {
                     object.write_absent(next, member, &mut self.out);
-                } else if !notes_places {
-                    (*cursor, self.met_disorder) = (opening, true);
-                    self.out.truncate(out_start);
-                    self.nulled.truncate(nulled_start);
-                    self.undeclared.truncate(undeclared_start);
-                    return self.object(object, cursor);
                 }
             }
-            let start = self.out.len();
-            self.value(&object.members[member].1, cursor)?;
-            if notes_places {
-                self.written.push(Written {
-                    member: member as u32,
-                    nulled_end: self.nulled.len() as u32,
-                    start,
-                    end: self.out.len(),
-                });
+            let (start, last) = (self.out.len(), if met_repeat { member + 1 } else { object.members.len() });
+            next = last - self.run(&object.members[member..last], cursor)?;
+            more = cursor.more(b'}')?;
+            if more || !in_order {
+                let (member, next_member, nulled_end) = (member as u32, next as u32, self.nulled.len() as u32);
+                self.written.push(Run { member, next_member, nulled_end, start, end: self.out.len() });
             }
-            next = member + 1;
-            key_was_next = object.members.get(next).is_some_and(|(key, _)| cursor.eat_comma_and_key(key));
-            more = key_was_next || cursor.more(b'}')?;
         }
         if !in_order {
-            next = self.put_in_order(object, first, out_start, nulled_start);
+            let is_ordered = self.put_in_order(object, first, out_start, nulled_start, &mut next);
+            if !is_ordered && !met_repeat {
+                self.met_repeat = true;
+                self.written.truncate(first);
+                self.out.truncate(out_start);
+                self.nulled.truncate(nulled_start);
+                self.undeclared.truncate(undeclared_start);
+                cursor.rewind(opening);
+                return self.object(object, cursor);
+            }
         }
         if next < object.members.len() {
             object.write_absent(next, object.members.len(), &mut self.out);
@@ -107,16 +100,61 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Rewrites an object's members in the plan's order; of a repeated key, the last value counts.
-    /// Returns the member after the last one present.
-    fn put_in_order(&mut self, object: &Object, first: usize, out_start: usize, nulled_start: usize) -> usize {
+    /// Writes the first member, whose key was read, and those that follow it in order. Returns how many are left.
+    #[inline(always)]
+    fn run(&mut self, mut members: &[(KeyPattern, Node)], cursor: &mut Cursor<'a>) -> Result<usize, Fault> {
+        cursor.peek();
+        let mut rest = cursor.rest();
+        while let [(_, node), later @ ..] = members {
+            rest = match node.usual.write(rest, &mut self.out) {
+                Some(rest) => rest,
+                None => {
+                    cursor.resume_at(rest);
+                    self.any_value(node, cursor)?;
+                    cursor.rest()
+                }
+            };
+            members = later;
+            let Some(value) = later.first().and_then(|(key, _)| key.strip(rest, true)) else { break };
+            rest = value;
+        }
+        cursor.resume_at(rest);
+        Ok(members.len())
+    }
+
+    /// Reads a key, and returns its member's place. If it has none, this reads the value too.
+    #[inline(never)]
+    fn find_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, Fault> {
+        let guess = object.by_guess.guess(cursor.rest());
+        if object.members.get(guess).is_some_and(|(key, _)| cursor.eat_key(key)) {
+            return Ok(Some(guess));
+        }
+        let key = cursor.key()?;
+        let found = object.by_name.get(key.decoded_in(&mut self.buffer)).copied();
+        if found.is_none() {
+            self.undeclared.push((object.field, (key, cursor.value()?)));
+        }
+        Ok(found)
+    }
+
+    /// Rewrites an object's runs in the plan's order, and sets `next` to the member after them. Returns whether no key is
+    /// repeated. If one is, its last value counts, provided that each run is one member.
+    #[inline(never)]
+    fn put_in_order(
+        &mut self,
+        object: &Object,
+        first: usize,
+        out_start: usize,
+        nulled_start: usize,
+        next: &mut usize,
+    ) -> bool {
         let words = object.members.len().div_ceil(64);
         if self.present.len() < words {
             self.present.resize(words, 0);
             self.places.resize(words * 64, 0);
         }
         let written = &self.written[first..];
-        for (place, Written { member, .. }) in written.iter().enumerate() {
+        for (place, Run { member, .. }) in written.iter().enumerate() {
             self.present[*member as usize / 64] |= 1 << (member % 64);
             self.places[*member as usize] = place;
         }
@@ -124,56 +162,53 @@ impl<'a> Walker<'a> {
         self.buffer.extend_from_slice(&self.out[out_start..]);
         self.buffer.extend_from_slice(&[0; 32]);
         self.out.truncate(out_start);
-        let nulled_end = self.nulled.len();
-        let mut next = 0;
+        let (nulled_end, mut apart) = (self.nulled.len(), 0);
+        *next = 0;
         for (word, bits) in self.present[..words].iter_mut().enumerate() {
-            while *bits != 0 {
+            let mut bits = std::mem::take(bits);
+            while bits != 0 {
                 let member = word * 64 + bits.trailing_zeros() as usize;
-                *bits &= *bits - 1;
-                if member > next {
-                    object.write_absent(next, member, &mut self.out);
+                bits &= bits - 1;
+                apart += usize::from(member >= *next);
+                if member > *next {
+                    object.write_absent(*next, member, &mut self.out);
                 }
                 let place = self.places[member];
-                let Written { start, end, nulled_end: to, .. } = written[place];
+                let Run { start, end, nulled_end: to, next_member, .. } = written[place];
                 append_prefix(&mut self.out, &self.buffer[start - out_start..], end - start);
                 if nulled_end > nulled_start {
                     let from = written[..place].last().map_or(nulled_start, |before| before.nulled_end as usize);
                     self.nulled.extend_from_within(from..to as usize);
                 }
-                next = member + 1;
+                *next = next_member as usize;
             }
         }
-        self.nulled.drain(nulled_start..nulled_end);
-        next
+        if nulled_end > nulled_start {
+            self.nulled.drain(nulled_start..nulled_end);
+        }
+        apart == written.len()
     }
 
     #[inline(always)]
     fn value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        cursor.peek();
+        match node.usual.write(cursor.rest(), &mut self.out) {
+            Some(rest) => cursor.resume_at(rest),
+            None => self.any_value(node, cursor)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn any_value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         let first = cursor.peek();
-        let start = cursor.position();
         match (&node.kind, first) {
-            // The usual pairs have arms of their own, in which the compiler reduces the coercion to that one case.
-            (Kind::Scalar(Scalar::String), b'"') => self.string(PRESENT, cursor.string()?),
-            (Kind::Scalar(Scalar::Integer), b'-' | b'0'..=b'9') => {
-                self.coerce(node, Scalar::Integer, Token::Number(cursor.number()?), cursor, start);
+            (Kind::Scalar(Scalar::String), b'"') => {
+                self.out.push(PRESENT);
+                write_bytes_with(&mut self.out, |out| cursor.decode_string(out))?;
             }
-            (Kind::Scalar(Scalar::Number), b'-' | b'0'..=b'9') => {
-                self.coerce(node, Scalar::Number, Token::Number(cursor.number()?), cursor, start);
-            }
-            (Kind::Scalar(Scalar::Date), b'"') => {
-                self.coerce(node, Scalar::Date, Token::String(cursor.string()?), cursor, start)
-            }
-            (&Kind::Scalar(Scalar::Timestamp { zoned }), b'"') => {
-                self.coerce(node, Scalar::Timestamp { zoned }, Token::String(cursor.string()?), cursor, start);
-            }
-            (Kind::Scalar(Scalar::Boolean), b't' | b'f') => {
-                self.coerce(node, Scalar::Boolean, Token::Bool(cursor.boolean()?), cursor, start)
-            }
-            (Kind::Scalar(_), b'n') if cursor.eat(b"null") => self.out.push(0),
-            (Kind::Scalar(scalar), _) => self.unusual_scalar(node, *scalar, cursor)?,
-            (Kind::Cell(delimiter), b'"') => self.cell(delimiter, Token::String(cursor.string()?)),
-            (Kind::Cell(delimiter), b'-' | b'0'..=b'9') => self.cell(delimiter, Token::Number(cursor.number()?)),
-            (Kind::Cell(delimiter), _) => self.cell(delimiter, cursor.token()?),
+            (Kind::Scalar(scalar), _) => self.any_scalar(node, *scalar, cursor)?,
+            (Kind::Cell(delimiter), _) => self.any_cell(delimiter, cursor)?,
             (Kind::Object(object), b'{') => {
                 self.out.push(PRESENT);
                 self.object(object, cursor)?;
@@ -184,31 +219,34 @@ impl<'a> Walker<'a> {
             }
             (Kind::Watched(member, node), _) => self.watched_value(*member, node, cursor)?,
             (Kind::Union(options), _) if first != b'n' => self.union(node, options, cursor)?,
-            _ => match cursor.value()? {
-                value if value.is_null() => self.null(node),
-                value => self.null_invalid(node, Invalid::Unreadable, value),
-            },
+            _ => self.misfit(node, cursor)?,
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn cell(&mut self, delimiter: &[u8], token: Token) {
-        csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.out);
+    /// Null, or a value of another kind than its field's.
+    #[inline(never)]
+    fn misfit(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        match cursor.value()? {
+            value if value.is_null() => self.null(node),
+            value => self.null_invalid(node, Invalid::Unreadable, value),
+        }
+        Ok(())
     }
 
     #[inline(never)]
-    fn unusual_scalar(&mut self, node: &Node, scalar: Scalar, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
-        let start = cursor.position();
-        cursor.token().map(|token| self.coerce(node, scalar, token, cursor, start))
+    fn any_cell(&mut self, delimiter: &[u8], cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        cursor.token().map(|token| csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.out))
     }
 
-    /// The token is what the cursor has read since `start`.
-    #[inline(always)]
-    fn coerce(&mut self, node: &Node, scalar: Scalar, token: Token, cursor: &Cursor<'a>, start: usize) {
+    #[inline(never)]
+    fn any_scalar(&mut self, node: &Node, scalar: Scalar, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        let start = cursor.position();
+        let token = cursor.token()?;
         if let Err(why) = self.scalar(scalar, PRESENT, &token, || cursor.span_from(start)) {
             self.null_invalid(node, why, cursor.span_from(start));
         }
+        Ok(())
     }
 
     #[inline(never)]
@@ -219,6 +257,7 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn array(&mut self, items: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         if cursor.enter(b']')? {
             // The count goes first, and nearly always takes one byte.
@@ -246,6 +285,7 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn union(&mut self, node: &Node, options: &[Node], cursor: &mut Cursor<'a>) -> Result<(), Fault> {
         let branch = |option: usize| (option as u8 + 1) << 1;
         for (index, option) in options.iter().enumerate() {
@@ -292,7 +332,10 @@ impl<'a> Walker<'a> {
             }
             (Scalar::String | Scalar::LooseObject | Scalar::LooseArray, _) => {
                 match token {
-                    Token::String(text) => self.string(branch, *text),
+                    Token::String(text) => {
+                        self.out.push(branch);
+                        write_bytes(text.decoded_in(&mut self.buffer), &mut self.out);
+                    }
                     _ => self.write_json(branch, json()),
                 }
                 return Ok(());
@@ -315,20 +358,6 @@ impl<'a> Walker<'a> {
         self.out.push(branch);
         write_long(long, &mut self.out);
         Ok(())
-    }
-
-    #[inline(always)]
-    fn string(&mut self, branch: u8, text: Text) {
-        match text.raw().len() {
-            len @ ..64 if !text.escaped => {
-                self.out.extend_from_slice(&[branch, (len as u8) << 1]);
-                text.append_raw(&mut self.out);
-            }
-            _ => {
-                self.out.push(branch);
-                write_bytes(text.decoded_in(&mut self.buffer), &mut self.out);
-            }
-        }
     }
 
     /// Writes a value's JSON text as a nullable string.

@@ -1,6 +1,7 @@
-use wide::{u8x16, u8x32};
+use wide::u8x32;
 
-use super::{Number, Text, window};
+use super::text::string_stops;
+use super::{Ahead, KeyPattern, Number, Text, short_string, window};
 
 /// The deepest nesting of objects and arrays that a value may have.
 pub const MAX_DEPTH: u32 = 256;
@@ -33,14 +34,6 @@ pub enum Token<'a> {
 
 pub type Member<'a> = (Text<'a>, Span<'a>);
 
-/// An object key with the comma before it and the colon after it, ready to be compared in one step.
-#[derive(Clone, Debug)]
-pub struct KeyPattern {
-    head: u8x16,
-    head_mask: u32,
-    text: Box<[u8]>,
-}
-
 /// Walks JSON whose UTF-8 is already checked. A line feed is no blank here, so a value cannot outrun its line.
 #[derive(Clone)]
 pub struct Cursor<'a> {
@@ -50,16 +43,6 @@ pub struct Cursor<'a> {
     /// One past the last blank that was skipped.
     last_blank: usize,
     crosses_lines: bool,
-}
-
-impl KeyPattern {
-    pub fn new(key: &str) -> Self {
-        let mut text = vec![b','];
-        super::quote(key, &mut text);
-        text.push(b':');
-        let head_mask = 0xffff >> 16usize.saturating_sub(text.len());
-        Self { head: u8x16::from_array(window(&text, 0)), head_mask, text: text.into() }
-    }
 }
 
 impl<'a> Span<'a> {
@@ -125,6 +108,23 @@ impl<'a> Cursor<'a> {
         self.at
     }
 
+    /// What is still to be read.
+    #[inline(always)]
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.at..]
+    }
+
+    /// Moves to an end of `rest`, over what the caller has found to be valid and free of blanks.
+    #[inline(always)]
+    pub fn resume_at(&mut self, rest: &[u8]) {
+        self.at = self.bytes.len() - rest.len();
+    }
+
+    /// Goes back to the start of a value that it has just read.
+    pub fn rewind(&mut self, start: usize) {
+        self.at = start;
+    }
+
     #[inline(always)]
     pub fn span_from(&self, start: usize) -> Span<'a> {
         Span { bytes: &self.bytes[start..self.at], spaced: self.last_blank > start }
@@ -171,29 +171,14 @@ impl<'a> Cursor<'a> {
     /// Steps over the comma and this key, if they come next with no blanks.
     #[inline(always)]
     pub fn eat_comma_and_key(&mut self, key: &KeyPattern) -> bool {
-        self.eat_pattern(key, 0)
+        key.strip(self.rest(), true).map(|rest| self.resume_at(rest)).is_some()
     }
 
     /// Steps over this key, if it comes next inside an object.
     #[inline(always)]
     pub fn eat_key(&mut self, key: &KeyPattern) -> bool {
         self.peek();
-        self.eat_pattern(key, 1)
-    }
-
-    #[inline(always)]
-    fn eat_pattern(&mut self, key: &KeyPattern, skipped: usize) -> bool {
-        let (start, len) = (self.at - skipped, key.text.len());
-        let equal = u8x16::from_array(window(self.bytes, start)).simd_eq(key.head).to_bitmask();
-        let tail_equal = || match key.text.last_chunk::<16>() {
-            Some(tail) if len <= 32 => window(self.bytes, start + len - 16) == *tail,
-            _ => self.bytes.get(start + 16..start + len) == key.text.get(16..),
-        };
-        if (!equal & key.head_mask) >> skipped != 0 || (len > 16 && !tail_equal()) {
-            return false;
-        }
-        self.at = start + len;
-        true
+        key.strip(&self.bytes[self.at - 1..], false).map(|rest| self.resume_at(rest)).is_some()
     }
 
     /// Steps over the opening bracket that `peek` returned. Returns whether an item comes before `close`.
@@ -248,12 +233,9 @@ impl<'a> Cursor<'a> {
         let mut at = start;
         let mut escaped = false;
         loop {
-            let chunk = u8x16::from_array(window(self.bytes, at));
-            let controls = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
-            let stops =
-                (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | controls).to_bitmask();
+            let stops = string_stops(&window::<32>(self.bytes, at)) as u32;
             if stops == 0 {
-                at += 16;
+                at += 32;
                 continue;
             }
             at += stops.trailing_zeros() as usize;
@@ -264,6 +246,16 @@ impl<'a> Cursor<'a> {
             at = past_escape(self.bytes, at)?;
             escaped = true;
         }
+    }
+
+    /// Like `string`, but appends the UTF-8 that it stands for, in the same pass.
+    #[inline(always)]
+    pub fn decode_string(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        // Growing by steps would hold a huge string several times over.
+        out.reserve(self.rest().len());
+        let rest = super::text::decode(&self.bytes[self.at + 1..], out).ok_or(Fault::Syntax)?;
+        self.resume_at(rest);
+        Ok(())
     }
 
     #[inline(always)]
@@ -320,43 +312,74 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_nested(&mut self) -> Result<()> {
-        // A local copy stays in registers.
-        let mut cursor = self.clone();
-        let close = if cursor.byte(cursor.at) == b'{' { b'}' } else { b']' };
-        let mut more = cursor.enter(close)?;
+        let close = if self.byte(self.at) == b'{' { b'}' } else { b']' };
+        let mut more = self.enter(close)?;
+        // The usual items leave the cursor alone, so that their place stays in registers.
+        let mut rest = self.rest();
         while more {
             if close == b'}' {
-                cursor.key()?;
+                rest = match past_usual_key(rest) {
+                    Some(value) => value,
+                    None => self.skip_key(rest)?,
+                };
             }
-            if matches!(cursor.peek(), b'{' | b'[') {
-                *self = cursor;
-                self.skip_nested()?;
-                cursor = self.clone();
-            } else {
-                cursor.scalar()?;
+            rest = match past_usual_value(rest) {
+                Some(after) => after,
+                None => self.skip_value(rest)?,
+            };
+            if let [b',', next @ ..] = rest {
+                rest = next;
+                continue;
             }
-            more = cursor.more(close)?;
+            self.resume_at(rest);
+            more = self.more(close)?;
+            rest = self.rest();
         }
-        *self = cursor;
         Ok(())
     }
 
-    #[inline(always)]
-    fn scalar(&mut self) -> Result<()> {
-        match self.byte(self.at) {
-            b'"' => self.string().map(drop),
-            b'-' | b'0'..=b'9' => self.number().map(drop),
-            b'n' if self.eat(b"null") => Ok(()),
-            _ => self.boolean().map(drop),
-        }
+    #[inline(never)]
+    fn skip_key(&mut self, from: &[u8]) -> Result<&'a [u8]> {
+        self.resume_at(from);
+        self.key()?;
+        self.peek();
+        Ok(self.rest())
     }
+
+    #[inline(never)]
+    fn skip_value(&mut self, from: &[u8]) -> Result<&'a [u8]> {
+        self.resume_at(from);
+        self.token()?;
+        Ok(self.rest())
+    }
+}
+
+#[inline(always)]
+fn past_usual_key(bytes: &[u8]) -> Option<&[u8]> {
+    let ahead: &Ahead = bytes.first_chunk()?;
+    let colon = short_string(ahead)? + 2;
+    (ahead[colon] == b':').then_some(&bytes[colon + 1..])
+}
+
+#[inline(always)]
+fn past_usual_value(bytes: &[u8]) -> Option<&[u8]> {
+    let ahead: &Ahead = bytes.first_chunk()?;
+    let len = match ahead[0] {
+        b'"' => short_string(ahead)? + 2,
+        ..=b'9' => Number::short(ahead.first_chunk()?)?.text.len(),
+        _ if ahead.starts_with(b"true") | ahead.starts_with(b"null") | ahead.starts_with(b"false") => {
+            4 + usize::from(ahead[0] == b'f')
+        }
+        _ => return None,
+    };
+    Some(&bytes[len..])
 }
 
 /// A place in the same string after the escape at `at`.
 #[inline]
 fn past_escape(bytes: &[u8], at: usize) -> Result<usize> {
     match window::<6>(bytes, at) {
-        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(at + 2),
+        [b'\\', letter, ..] if super::text::escaped_byte(letter).is_some() => Ok(at + 2),
         [b'\\', b'u', hex @ ..] if super::text::code_unit(hex).is_some() => Ok(past_unit_escapes(bytes, at + 6)),
         _ => Err(Fault::Syntax),
     }

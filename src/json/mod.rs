@@ -3,14 +3,19 @@
 //! Records keep the source's own text for each value, so the cursor hands out spans rather than parsed values.
 
 mod cursor;
+mod key;
 mod number;
 mod quote;
 mod text;
 
-pub use cursor::{Cursor, Fault, KeyPattern, MAX_DEPTH, Member, Span, Token};
-pub use number::Number;
+pub use cursor::{Cursor, Fault, MAX_DEPTH, Member, Span, Token};
+pub use key::{KeyPattern, KeyTable};
+pub use number::{Number, digit_mask, digits_value};
 pub use quote::{quote, quote_prefix};
-pub use text::Text;
+pub use text::{Text, short_string};
+
+/// Enough of the input for any short value. Its fixed size spares the checks of bounds.
+pub type Ahead = [u8; 80];
 
 /// Of a repeated key, the last value counts.
 pub fn last_value<'a: 'b, 'b>(
@@ -24,13 +29,17 @@ pub fn last_value<'a: 'b, 'b>(
 #[inline(always)]
 pub fn append_prefix(out: &mut Vec<u8>, source: &[u8], len: usize) {
     match source.first_chunk::<32>() {
-        Some(chunk) if len <= 32 => {
-            let end = out.len() + len;
-            out.extend_from_slice(chunk);
-            out.truncate(end);
-        }
+        Some(chunk) if len <= 32 => append_first(out, chunk, len),
         _ => out.extend_from_slice(&source[..len]),
     }
+}
+
+/// Appends the first `len` of these bytes, by copying them all.
+#[inline(always)]
+pub fn append_first<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N], len: usize) {
+    let end = out.len() + len;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
 }
 
 /// The `N` bytes at `at`, with zeros past the end.

@@ -1,4 +1,9 @@
+use wide::u8x16;
+
 use super::window;
+
+/// A one in each byte.
+const EACH: u64 = 0x0101_0101_0101_0101;
 
 const POWERS_OF_TEN: [u64; 16] = {
     let mut powers = [1; 16];
@@ -23,6 +28,30 @@ pub struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
+    /// The number that these bytes start with, if it has no exponent and under 16 characters.
+    #[inline(always)]
+    pub fn short(ahead: &'a [u8; 32]) -> Option<Self> {
+        let negative = ahead[0] == b'-';
+        let first = usize::from(negative);
+        let others = !(digit_mask(window(ahead, 0)) | first as u32);
+        let point = others.trailing_zeros() as usize;
+        if point >= 16 || point == first || (point > first + 1) & (ahead[first] == b'0') {
+            return None;
+        }
+        let (mut end, mut mantissa, mut fraction_digits) = (point, value_at(ahead, first, point - first), 0);
+        if ahead[point] == b'.' {
+            end = (others & (others - 1)).trailing_zeros() as usize;
+            if end >= 16 || end <= point + 1 {
+                return None;
+            }
+            fraction_digits = end - point - 1;
+            mantissa = mantissa * POWERS_OF_TEN[fraction_digits] + value_at(ahead, point + 1, fraction_digits);
+        }
+        let digits = point - first + fraction_digits;
+        let number = Self { text: &ahead[..end], mantissa, digits, fraction_digits, negative, has_exponent: false };
+        (ahead[end] | 0x20 != b'e').then_some(number)
+    }
+
     #[inline(always)]
     pub(super) fn scan(bytes: &'a [u8], start: usize) -> Option<Self> {
         let negative = bytes.get(start) == Some(&b'-');
@@ -87,20 +116,44 @@ impl<'a> Number<'a> {
 /// Counts the digits at `start` and shifts them into `value`, eight at a time.
 #[inline(always)]
 fn scan_digits(bytes: &[u8], start: usize, value: &mut u64) -> usize {
-    const EACH: u64 = 0x0101_0101_0101_0101;
     let mut at = start;
     loop {
-        let word = u64::from_le_bytes(window(bytes, at)) ^ (EACH * u64::from(b'0'));
-        let above_nine = (word.wrapping_add(EACH * 0x76) | word) & (EACH * 0x80);
+        let word = u64::from_le_bytes(window(bytes, at));
+        let values = word ^ (EACH * u64::from(b'0'));
+        let above_nine = (values.wrapping_add(EACH * 0x76) | values) & (EACH * 0x80);
         let count = (above_nine.trailing_zeros() / 8) as usize;
-        let digits = word.checked_shl(64 - 8 * count as u32).unwrap_or(0);
-        let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let quads = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        let number = (quads.wrapping_mul(10_000) + (quads >> 32)) & 0xffff_ffff;
+        let number = if count == 0 { 0 } else { digits_value(word, count) };
         *value = value.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(number);
         at += count;
         if count < 8 {
             return at - start;
         }
     }
+}
+
+/// The value of 1 to 15 digits.
+#[inline(always)]
+fn value_at(ahead: &[u8; 32], from: usize, count: usize) -> u64 {
+    let first = u64::from_le_bytes(window(ahead, from));
+    if count <= 8 {
+        return digits_value(first, count);
+    }
+    let second = u64::from_le_bytes(window(ahead, from + 8));
+    digits_value(first, 8) * POWERS_OF_TEN[count % 8] + digits_value(second, count - 8)
+}
+
+/// A bit for each digit.
+#[inline(always)]
+pub fn digit_mask(bytes: [u8; 16]) -> u32 {
+    let values = u8x16::from_array(bytes) - u8x16::splat(b'0');
+    values.min(u8x16::splat(9)).simd_eq(values).to_bitmask()
+}
+
+/// The value of the first one to eight bytes of a little-endian word, which are digits.
+#[inline(always)]
+pub fn digits_value(word: u64, count: usize) -> u64 {
+    let digits = (word & (EACH * 0x0f)).wrapping_shl((8 * count as u32).wrapping_neg());
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let quads = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    quads.wrapping_mul(10_000 << 32 | 1) >> 32
 }

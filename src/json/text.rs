@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 
-use wide::u8x32;
+use wide::u8x16;
 
-use super::{append_prefix, window};
+use super::{Ahead, append_first, append_prefix, window};
 
 /// A valid JSON string as it was written, without its quotes.
 #[derive(Clone, Copy)]
@@ -28,6 +28,12 @@ impl<'a> Text<'a> {
     #[inline(always)]
     pub fn raw(&self) -> &'a [u8] {
         &self.onwards[..self.len]
+    }
+
+    /// Where it lies in memory, which no other text of the same input does.
+    #[inline(always)]
+    pub fn place(&self) -> usize {
+        self.onwards.as_ptr().addr()
     }
 
     #[inline(always)]
@@ -62,79 +68,129 @@ impl<'a> Text<'a> {
         String::from_utf8_lossy(&self.decoded()).into_owned()
     }
 
-    /// Replaces the content of `out`. A lone surrogate becomes U+FFFD.
+    /// Replaces the content of `out`.
     fn unescape(&self, out: &mut Vec<u8>) {
-        // No escape is shorter than what it stands for. The rest is slack for copies of fixed size.
-        out.resize(self.len + 32, 0);
-        let room = out.as_mut_slice();
-        let (mut at, mut end) = (0, 0);
-        while at < self.len {
-            if let Some(unit) = self.unit_at(at) {
-                at += 6;
-                let mut code = unit;
-                if (0xd800..0xdc00).contains(&unit)
-                    && let Some(low @ 0xdc00..0xe000) = self.unit_at(at)
-                {
-                    code = 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00);
-                    at += 6;
-                }
-                end += char::from_u32(code)
-                    .unwrap_or(char::REPLACEMENT_CHARACTER)
-                    .encode_utf8(&mut room[end..end + 4])
-                    .len();
-                // The blank after a word is taken along without a branch, which could not be predicted.
-                let is_blank = usize::from(self.onwards[at] == b' ');
-                room[end] = b' ';
-                (at, end) = (at + is_blank, end + is_blank);
-            } else if self.onwards[at] == b'\\' {
-                room[end] = match self.onwards[at + 1] {
-                    b'b' => 8,
-                    b'f' => 12,
-                    b'n' => b'\n',
-                    b'r' => b'\r',
-                    b't' => b'\t',
-                    literal => literal,
-                };
-                (at, end) = (at + 2, end + 1);
-            } else {
-                loop {
-                    let chunk = window(self.onwards, at);
-                    room[end..end + 32].copy_from_slice(&chunk);
-                    let backslashes = u8x32::from_array(chunk).simd_eq(u8x32::splat(b'\\')).to_bitmask();
-                    if backslashes != 0 || self.len - at <= 32 {
-                        let plain = (backslashes.trailing_zeros() as usize).min(self.len - at);
-                        (at, end) = (at + plain, end + plain);
-                        break;
-                    }
-                    (at, end) = (at + 32, end + 32);
-                }
-            }
-        }
-        out.truncate(end);
-    }
-
-    #[inline(always)]
-    fn unit_at(&self, at: usize) -> Option<u32> {
-        match self.onwards.get(at..)?.first_chunk()? {
-            &[b'\\', b'u', a, b, c, d] => code_unit([a, b, c, d]),
-            _ => None,
-        }
+        out.clear();
+        out.reserve(self.len + 72);
+        decode(self.onwards, out);
     }
 }
 
+/// A bit for each quote, backslash and control character among 16, 32, 48 or 64 bytes.
 #[inline(always)]
-pub(super) fn code_unit(hex: [u8; 4]) -> Option<u32> {
-    // A table, since branches on the digits of real text cannot be predicted.
-    const VALUES: [i32; 256] = {
-        let mut values = [-1; 256];
-        let mut byte = 0;
-        while byte < 256 {
-            if let Some(digit) = (byte as u8 as char).to_digit(16) {
-                values[byte] = digit as i32;
-            }
-            byte += 1;
-        }
-        values
+pub(super) fn string_stops<const N: usize>(bytes: &[u8; N]) -> u64 {
+    bytes.as_chunks().0.iter().rfold(0, |later, chunk| {
+        let chunk = u8x16::from_array(*chunk);
+        // This swaps the quote with the blank, which puts it next to the control characters.
+        let swapped = chunk ^ u8x16::splat(2);
+        let stops = swapped.min(u8x16::splat(b' ')).simd_eq(swapped) | chunk.simd_eq(u8x16::splat(b'\\'));
+        later << 16 | u64::from(stops.to_bitmask())
+    })
+}
+
+/// The length of the string that these bytes start with, if that is under 64 and it has no escapes.
+#[inline(always)]
+pub fn short_string(ahead: &Ahead) -> Option<usize> {
+    let text: &[u8; 64] = ahead.strip_prefix(b"\"")?.first_chunk()?;
+    let len = match string_stops(&window::<16>(text, 0)) {
+        0 => string_stops(text).trailing_zeros(),
+        stops => stops.trailing_zeros(),
     };
-    hex.iter().fold(0, |unit, &digit| unit << 4 | VALUES[usize::from(digit)]).try_into().ok()
+    (*text.get(len as usize)? == b'"').then_some(len as usize)
+}
+
+/// Checks a string from after its opening quote, and appends its UTF-8. Returns what follows the closing quote.
+pub(super) fn decode<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    loop {
+        let chunk = window::<64>(rest, 0);
+        let stops = string_stops(&chunk);
+        if stops == 0 {
+            out.extend_from_slice(&chunk);
+            rest = &rest[64..];
+            continue;
+        }
+        let plain = stops.trailing_zeros() as usize;
+        append_first(out, &chunk, plain);
+        rest = match &rest[plain..] {
+            [b'"', after @ ..] => return Some(after),
+            units @ [b'\\', b'u', ..] => decode_units(units, out)?,
+            [b'\\', letter, after @ ..] => {
+                out.push(escaped_byte(*letter)?);
+                after
+            }
+            _ => return None,
+        };
+    }
+}
+
+/// Decodes a run of `\u` escapes, and returns what follows. A lone surrogate becomes U+FFFD.
+#[inline(never)]
+fn decode_units<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    // Gathering them first spares the vector's checks for each one.
+    let (mut run, mut len) = ([0; 72], 0);
+    while len < 64
+        && let &[b'\\', b'u', ..] = rest
+    {
+        let &[_, _, a, b, c, d, next] = rest.first_chunk()?;
+        let (unit, three_bytes) = code_unit([a, b, c, d])?;
+        let (utf8, width) = match unit {
+            0x80..0x800 => (three_bytes >> 8 | 0x40, 2),
+            0x800..0xd800 | 0xe000.. => (three_bytes, 3),
+            _ => {
+                let (character, taken) = ascii_or_pair(unit, &rest[6..]);
+                len += character.encode_utf8(&mut run[len..]).len();
+                rest = &rest[taken..];
+                continue;
+            }
+        };
+        // The blank after a word is taken along without a branch, which could not be predicted.
+        let blank = usize::from(next == b' ');
+        run[len..len + 4].copy_from_slice(&utf8.to_le_bytes());
+        (len, rest) = (len + width + blank, &rest[6 + blank..]);
+    }
+    append_first(out, &run, len);
+    Some(rest)
+}
+
+/// The character that starts with this unit, and the length of its escapes.
+fn ascii_or_pair(unit: u16, after: &[u8]) -> (char, usize) {
+    let second = after.strip_prefix(b"\\u").and_then(|hex| code_unit(*hex.first_chunk()?));
+    let units = [unit, second.map_or(0, |(unit, _)| unit)];
+    let character = char::decode_utf16(units).next().and_then(Result::ok).unwrap_or(char::REPLACEMENT_CHARACTER);
+    (character, 6 * character.len_utf16())
+}
+
+/// What a backslash and this letter stand for.
+#[inline(always)]
+pub(super) fn escaped_byte(letter: u8) -> Option<u8> {
+    const BYTES: [u8; 256] = {
+        let (mut bytes, letters, meanings) = ([0; 256], br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t");
+        let mut at = 0;
+        while at < letters.len() {
+            bytes[letters[at] as usize] = meanings[at];
+            at += 1;
+        }
+        bytes
+    };
+    Some(BYTES[usize::from(letter)]).filter(|byte| *byte != 0)
+}
+
+/// The value of four hex digits, and the same as three bytes of UTF-8 and a blank.
+#[inline(always)]
+pub(super) fn code_unit(hex: [u8; 4]) -> Option<(u16, u32)> {
+    // What each digit adds to both, by its place. Branches on the digits of real text could not be predicted.
+    static SHARES: [[i64; 256]; 4] = {
+        let (mut shares, mut entry) = ([[-1; 256]; 4], 0);
+        while entry < 4 * 256 {
+            if let Some(digit) = (entry as u8 as char).to_digit(16) {
+                let unit = digit << (12 - entry / 256 * 4);
+                let utf8 = [0xe0 | (unit >> 12) as u8, 0x80 | (unit >> 6) as u8 & 0x3f, 0x80 | unit as u8 & 0x3f, b' '];
+                shares[entry / 256][entry % 256] = (unit as i64) << 32 | u32::from_le_bytes(utf8) as i64;
+            }
+            entry += 1;
+        }
+        shares
+    };
+    let both = hex.iter().zip(&SHARES).fold(0, |both, (digit, shares)| both | shares[usize::from(*digit)]);
+    (both >= 0).then_some(((both >> 32) as u16, both as u32))
 }

@@ -39,11 +39,14 @@ pub trait DataReader<'a> {
     fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault>;
 }
 
-/// Remembers how the last record began: the next one nearly always begins with the same bytes.
+/// Remembers the bytes around the last record's data. The next one nearly always has the same before it, and often after.
 #[derive(Default)]
 pub struct LineParser<'a> {
     opening: &'a [u8],
     opened: Envelope<'a>,
+    /// Empty unless it followed `opening`, with which it made `closed`.
+    closing: &'a [u8],
+    closed: Envelope<'a>,
     line_start: usize,
 }
 
@@ -73,21 +76,44 @@ impl<'a> LineParser<'a> {
         data: &mut impl DataReader<'a>,
     ) -> Result<(), Fault> {
         self.line_start = cursor.position();
-        let mut more = if !self.opening.is_empty() && cursor.eat(self.opening) {
-            *message = self.opened;
-            read_data(cursor, message, data)?;
-            if cursor.eat(br#","emitted_at":"#) {
-                message.emitted_at = epoch_millis(cursor.token()?);
-            }
-            if cursor.separator(b'}')? {
-                self.record_members(true, cursor, message, data)?;
-            }
-            cursor.separator(b'}')?
-        } else {
+        let opening = self.opening;
+        if opening.is_empty() || !cursor.eat(opening) {
             *message = Envelope::default();
             cursor.expect(b'{')?;
-            !cursor.eat_byte(b'}')
-        };
+            return if cursor.eat_byte(b'}') { Ok(()) } else { self.message_members(cursor, message, data) };
+        }
+        let span = read_data(cursor, &self.opened, data)?;
+        let data_end = cursor.position();
+        if !self.closing.is_empty() && cursor.eat(self.closing) {
+            *message = self.closed;
+            message.data = span;
+            return Ok(());
+        }
+        *message = self.opened;
+        message.data = span;
+        if cursor.eat(br#","emitted_at":"#) {
+            message.emitted_at = epoch_millis(cursor.token()?);
+        }
+        if cursor.separator(b'}')? {
+            self.record_members(true, cursor, message, data)?;
+        }
+        if cursor.separator(b'}')? {
+            self.message_members(cursor, message, data)?;
+        }
+        // A second `data` key would have made the opening longer.
+        if self.opening.len() == opening.len() {
+            (self.closing, self.closed) = (cursor.span_from(data_end).bytes, *message);
+        }
+        Ok(())
+    }
+
+    fn message_members(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        message: &mut Envelope<'a>,
+        data: &mut impl DataReader<'a>,
+    ) -> Result<(), Fault> {
+        let mut more = true;
         while more {
             match &*cursor.key()?.decoded() {
                 b"type" => message.kind = text(cursor)?,
@@ -118,7 +144,8 @@ impl<'a> LineParser<'a> {
                 b"namespace" => message.namespace = text(cursor)?,
                 b"data" => {
                     (self.opening, self.opened) = (cursor.span_from(self.line_start).bytes, *message);
-                    read_data(cursor, message, data)?;
+                    self.closing = &[];
+                    message.data = read_data(cursor, message, data)?;
                 }
                 b"meta" => message.meta = present(cursor)?,
                 b"partition_id" => message.partition_id = text(cursor)?,
@@ -134,17 +161,15 @@ impl<'a> LineParser<'a> {
 #[inline(always)]
 fn read_data<'a>(
     cursor: &mut Cursor<'a>,
-    message: &mut Envelope<'a>,
+    before: &Envelope<'a>,
     data: &mut impl DataReader<'a>,
-) -> Result<(), Fault> {
-    message.data = None;
+) -> Result<Option<Span<'a>>, Fault> {
     if cursor.peek() != b'{' {
-        return present(cursor).map(drop);
+        return present(cursor).map(|_| None);
     }
     let start = cursor.position();
-    data.read(message, cursor)?;
-    message.data = Some(cursor.span_from(start));
-    Ok(())
+    data.read(before, cursor)?;
+    Ok(Some(cursor.span_from(start)))
 }
 
 fn present<'a>(cursor: &mut Cursor<'a>) -> Result<Option<&'a [u8]>, Fault> {

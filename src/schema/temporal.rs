@@ -1,10 +1,12 @@
 //! Dates and times in the spellings that upstream accepts, and in all of RFC 3339.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use chrono::{DateTime, NaiveDate, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
+use wide::u8x16;
+
+use crate::json::{digit_mask, digits_value, window};
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -78,21 +80,71 @@ impl Clock {
     }
 }
 
-#[inline(always)]
 pub fn moment(text: &[u8]) -> Option<Moment> {
-    // The commonest spellings first, without the steps that the others need.
-    let mut text = Scanner(text);
-    let whole = text.0;
-    let Some((year @ 1.., month, day)) = text.iso_date() else { return any_moment(whole) };
-    let clock = match text.0 {
-        [] => None,
-        [b'T', rest @ ..] => {
-            text.0 = rest;
-            Some(text.clock()?)
+    match usual_moment(&window(text, 0)) {
+        Some((moment, len)) if len == text.len() => Some(moment),
+        _ => any_moment(text),
+    }
+}
+
+/// The date or RFC 3339 timestamp that these bytes start with, and its length. Another spelling may go on from there.
+#[inline(always)]
+pub fn usual_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
+    if !fits(ahead, 0, const { Shape::new(b"0000-00-00") }) {
+        return None;
+    }
+    let ([century, _, year, _, _, month, ..], [day, ..]) = (pairs(ahead, 0), pairs(ahead, 8));
+    let days = usual_epoch_days((century * 100 + year) as i32, month, day)?;
+    if !matches!(ahead[10], b'T' | b' ') {
+        return Some((Moment { days, clock: None }, 10));
+    }
+    let [hour, _, _, minute, _, _, second, _] = pairs(ahead, 11);
+    if !fits(ahead, 11, const { Shape::new(b"00:00:00") }) || hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    let (mut micros, mut len) = (i64::from((hour * 60 + minute) * 60 + second) * SECOND, 19);
+    if ahead[19] == b'.' {
+        let count @ 1..=9 = digit_mask(window(ahead, 20)).trailing_ones() as usize else { return None };
+        let kept = u64::from_le_bytes(window(ahead, 20)) & ((1 << (8 * count.min(6))) - 1);
+        (micros, len) = (micros + digits_value(kept, 6) as i64, 20 + count);
+    }
+    let (zone, zone_len) = match ahead[len] {
+        b'Z' => (Zone::EastSeconds(0), 1),
+        sign @ (b'+' | b'-') if fits(ahead, len + 1, const { Shape::new(b"00:00") }) => {
+            let [hours @ ..18, _, _, minutes @ ..60, ..] = pairs(ahead, len + 1) else { return None };
+            (Zone::EastSeconds(i64::from(hours * 3600 + minutes * 60) * if sign == b'-' { -1 } else { 1 }), 6)
         }
-        _ => return any_moment(whole),
+        _ => (Zone::Unstated, 0),
     };
-    if text.0.is_empty() { Some(Moment { days: epoch_days(year, month, day)?, clock }) } else { any_moment(whole) }
+    Some((Moment { days, clock: Some(Clock { micros, zone }) }, len + zone_len))
+}
+
+/// The least byte for each of 16 places, and by how much it may be greater.
+struct Shape([u8; 16], [u8; 16]);
+
+impl Shape {
+    /// A `0` stands for any digit. Any bytes may follow.
+    const fn new(pattern: &[u8]) -> Self {
+        let (mut shape, mut place) = (Self([0; 16], [u8::MAX; 16]), 0);
+        while place < pattern.len() {
+            (shape.0[place], shape.1[place]) = (pattern[place], if pattern[place] == b'0' { 9 } else { 0 });
+            place += 1;
+        }
+        shape
+    }
+}
+
+#[inline(always)]
+fn fits(text: &[u8], at: usize, Shape(least, leeway): Shape) -> bool {
+    let excess = u8x16::from_array(window(text, at)) - u8x16::from_array(least);
+    excess.min(u8x16::from_array(leeway)).simd_eq(excess).to_bitmask() == 0xffff
+}
+
+/// For each of eight places, the value of the two digits that start there.
+#[inline(always)]
+fn pairs(text: &[u8], at: usize) -> [u32; 8] {
+    let digits = u64::from_le_bytes(window(text, at)) & 0x0f0f_0f0f_0f0f_0f0f;
+    (digits * 10 + (digits >> 8)).to_le_bytes().map(u32::from)
 }
 
 #[inline(never)]
@@ -106,22 +158,27 @@ fn any_moment(text: &[u8]) -> Option<Moment> {
         clock = Some(separated.then(|| text.clock())??);
         before_christ |= text.era();
     }
-    let days = epoch_days(if before_christ { 1 - year } else { year }, month, day)?;
+    let days = NaiveDate::from_ymd_opt(if before_christ { 1 - year } else { year }, month, day)?.to_epoch_days().into();
     (text.0.is_empty() && year != 0).then_some(Moment { days, clock })
 }
 
 #[inline(always)]
-fn epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
-    // The library's two calls cost as much as the rest of a date, so its answers for the usual years are kept.
-    static MONTH_STARTS: LazyLock<Vec<i32>> = LazyLock::new(|| {
-        let start = |month: i32| NaiveDate::from_ymd_opt(USUAL_YEARS.start + month / 12, month as u32 % 12 + 1, 1);
-        (0..=12 * USUAL_YEARS.len() as i32).filter_map(start).map(|date| date.to_epoch_days()).collect()
-    });
+fn usual_epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
+    // The library's two calls cost more than the rest of a date, so its answers for the usual years are kept.
+    static MONTH_STARTS: [i32; 12 * (USUAL_YEARS.end - USUAL_YEARS.start) as usize + 1] = {
+        let (mut starts, mut month) = ([0; _], 0);
+        while month <= 12 * (USUAL_YEARS.end - USUAL_YEARS.start) {
+            let start = NaiveDate::from_ymd_opt(USUAL_YEARS.start + month / 12, month as u32 % 12 + 1, 1);
+            starts[month as usize] = start.unwrap().to_epoch_days();
+            month += 1;
+        }
+        starts
+    };
     if !USUAL_YEARS.contains(&year) || !(1..=12).contains(&month) {
-        return Some(NaiveDate::from_ymd_opt(year, month, day)?.to_epoch_days().into());
+        return None;
     }
     let &[start, end] = MONTH_STARTS[(year - USUAL_YEARS.start) as usize * 12 + month as usize - 1..].first_chunk()?;
-    (1..=(end - start) as u32).contains(&day).then(|| i64::from(start) + i64::from(day) - 1)
+    (day.wrapping_sub(1) < (end - start) as u32).then(|| i64::from(start) + i64::from(day) - 1)
 }
 
 pub fn time(text: &[u8]) -> Option<Clock> {

@@ -1,6 +1,9 @@
 //! Avro's encoding of integers and strings.
 
-use crate::json::window;
+use crate::json::{append_first, window};
+
+/// Branch 1 of a union of null and one type.
+pub const PRESENT: u8 = 1 << 1;
 
 /// The low seven bits of each byte.
 const PAYLOAD: u64 = 0x7f7f_7f7f_7f7f_7f7f;
@@ -16,9 +19,8 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
     let quarters = halves & 0x0000_3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
     let groups = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
     let extra_bytes = (groups | 1).ilog2() / 8;
-    let end = out.len() + 1 + extra_bytes as usize;
-    out.extend_from_slice(&(groups | !PAYLOAD & ((1 << (8 * extra_bytes)) - 1)).to_le_bytes());
-    out.truncate(end);
+    let bytes = (groups | !PAYLOAD & ((1 << (8 * extra_bytes)) - 1)).to_le_bytes();
+    append_first(out, &bytes, 1 + extra_bytes as usize);
 }
 
 /// For a value that is the same in every row, where a loop's branches cost nothing.
@@ -41,21 +43,22 @@ pub fn write_varint(mut value: u64, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-/// Reads what `write_long` wrote at `at`, and moves past it.
+/// Reads what `write_long` wrote, and moves past it.
 #[inline(always)]
-pub fn read_long(bytes: &[u8], at: &mut usize) -> i64 {
-    let word = u64::from_le_bytes(window(bytes, *at));
+pub fn read_long(bytes: &mut &[u8]) -> i64 {
+    let word = u64::from_le_bytes(window(bytes, 0));
     let ends = !word & !PAYLOAD;
     let groups = word & PAYLOAD & (ends ^ ends.wrapping_sub(1));
     let quarters = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
     let halves = quarters & 0x0000_3fff_0000_3fff | (quarters & 0x3fff_0000_3fff_0000) >> 2;
     let mut zigzag = halves & 0x0fff_ffff | (halves >> 32) << 28;
-    *at += ends.trailing_zeros() as usize / 8 + 1;
     if ends == 0 {
-        let [ninth, tenth] = window(bytes, *at - 1);
+        let [ninth, tenth] = window(bytes, 8);
         let continues = ninth >> 7;
         zigzag |= u64::from(ninth & 0x7f) << 56 | u64::from(tenth & continues) << 63;
-        *at += usize::from(continues);
+        *bytes = &bytes[9 + usize::from(continues)..];
+    } else {
+        *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
     }
     (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }
@@ -64,6 +67,28 @@ pub fn read_long(bytes: &[u8], at: &mut usize) -> i64 {
 pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
+}
+
+/// Like `write_bytes`, for bytes that `write` appends. They are moved unless their length takes the usual two bytes.
+#[inline(always)]
+pub fn write_bytes_with<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let start = out.len();
+    out.extend_from_slice(&[0; 2]);
+    let result = write(out);
+    let (end, len) = (out.len(), out.len() - start - 2);
+    match len {
+        ..64 => {
+            out[start] = (len as u8) << 1;
+            out.remove(start + 1);
+        }
+        64..8192 => out[start..start + 2].copy_from_slice(&[(len << 1) as u8 | 0x80, (len >> 6) as u8]),
+        _ => {
+            write_long(len as i64, out);
+            let length = out.split_off(end);
+            out.splice(start..start + 2, length);
+        }
+    }
+    result
 }
 
 #[cfg(test)]
@@ -75,12 +100,24 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let value = rng.i64(..) >> rng.u8(..64);
-            let (mut written, mut expected, mut at) = (Vec::new(), Vec::new(), 0);
+            let (mut written, mut expected) = (Vec::new(), Vec::new());
             write_long(value, &mut written);
             write_varint((value << 1 ^ value >> 63) as u64, &mut expected);
             assert_eq!(written, expected);
             written.extend([rng.u8(..); 9]);
-            assert_eq!((read_long(&written, &mut at), at), (value, expected.len()));
+            let mut rest = &written[..];
+            assert_eq!((read_long(&mut rest), rest.len()), (value, 9));
+        }
+    }
+
+    #[test]
+    fn bytes_get_the_same_length_before_or_after_they_are_written() {
+        for len in [0, 1, 63, 64, 65, 8191, 8192, 1 << 20] {
+            let bytes: Vec<u8> = (0..len).map(|at| at as u8).collect();
+            let (mut written, mut expected) = (vec![7], vec![7]);
+            write_bytes_with(&mut written, |out| out.extend_from_slice(&bytes));
+            write_bytes(&bytes, &mut expected);
+            assert_eq!(written, expected);
         }
     }
 }

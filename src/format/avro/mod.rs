@@ -3,7 +3,9 @@
 mod binary;
 mod schema;
 
-pub(super) use binary::{read_long, write_bytes, write_long, write_steady_long, write_varint};
+pub(super) use binary::{
+    PRESENT, read_long, write_bytes, write_bytes_with, write_long, write_steady_long, write_varint,
+};
 use bytes::Bytes;
 pub(super) use schema::{RecordName, data_columns, named};
 

@@ -9,8 +9,8 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::dictionary::{Dictionary, PageOrder};
-use super::shred::Values;
 use super::statistics::Bounds;
+use super::values::Values;
 use super::{Options, hybrid};
 use crate::error::Result;
 use crate::format::codec::Codec;
@@ -49,7 +49,7 @@ impl<'a> ColumnChunk<'a> {
         }
     }
 
-    pub fn encode_page(&self, order: PageOrder, values: &Values, rows: usize) -> Result<Page> {
+    pub fn encode_page(&self, order: PageOrder, values: &mut Values, rows: usize) -> Result<Page> {
         let physical = self.column.physical_type();
         let defined = self.column.max_def_level() as u8;
         let (entries, count) = match defined {
@@ -60,20 +60,21 @@ impl<'a> ColumnChunk<'a> {
         write_levels(&values.repetition, self.column.max_rep_level(), &mut body);
         write_levels(values.definition(), self.column.max_def_level(), &mut body);
         let mut bounds = Bounds::NoValues;
-        let encoding = if let Some((indices, width)) = self.index(order, values, count, rows) {
+        let (body, encoding) = if let Some((indices, width)) = self.index(order, values, count, rows) {
             body.push(width as u8);
             hybrid::encode(&indices, width, &mut body);
-            Encoding::RLE_DICTIONARY
+            (&body[..], Encoding::RLE_DICTIONARY)
         } else {
             // The raw id is the only required string. Nobody filters by it, and its values differ late, which is slow to compare.
             if defined > 0 || physical != Physical::BYTE_ARRAY {
                 bounds = Bounds::of(physical, values.plain());
             }
-            match physical {
-                Physical::BOOLEAN => hybrid::pack(values.plain(), 1, &mut body),
-                _ => body.extend_from_slice(values.plain()),
+            if physical == Physical::BOOLEAN {
+                hybrid::pack(values.plain(), 1, &mut body);
+                (&body[..], Encoding::PLAIN)
+            } else {
+                (values.plain_after(&body), Encoding::PLAIN)
             }
-            Encoding::PLAIN
         };
         let mut page = self.seal(body, |buf| PageContent::DataPage {
             buf,
@@ -100,12 +101,10 @@ impl<'a> ColumnChunk<'a> {
         Some((indices, hybrid::bit_width(dictionary.len() as u32 - 1).max(1)))
     }
 
-    fn seal(&self, body: Vec<u8>, content: impl FnOnce(Bytes) -> PageContent) -> Result<Page> {
-        let uncompressed = body.len();
-        let body = if self.codec == Codec::None { body } else { self.codec.compress(&body)? };
-        let mut sink = TrackedWrite::new(Vec::with_capacity(body.len() + 32));
-        let written =
-            SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(content(body.into()), uncompressed))?;
+    fn seal(&self, body: &[u8], content: impl FnOnce(Bytes) -> PageContent) -> Result<Page> {
+        let page = CompressedPage::new(content(self.codec.compress(body)?.into()), body.len());
+        let mut sink = TrackedWrite::new(Vec::with_capacity(page.data().len() + 32));
+        let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
         let summary = ColumnSummary {
             size: written.compressed_size,
             uncompressed_size: written.uncompressed_size,
@@ -123,7 +122,7 @@ impl<'a> ColumnChunk<'a> {
                 (dictionary.len() as u32, Bounds::of(self.column.physical_type(), &dictionary.plain));
             let content =
                 |buf| PageContent::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-            let mut page = self.seal(dictionary.plain, content)?;
+            let mut page = self.seal(&dictionary.plain, content)?;
             page.summary = ColumnSummary { dictionary_size: page.summary.size, bounds, ..page.summary };
             pages.insert(0, page);
         }

@@ -31,14 +31,11 @@ struct Entry {
     offset: u32,
 }
 
-/// The values in plain encoding, each with the bytes that follow it. `width` is `None` for strings.
+/// Strings in plain encoding, each with the bytes that follow it, and its length in them.
 #[inline(always)]
-pub fn split_plain(mut plain: &[u8], width: Option<usize>) -> impl Iterator<Item = (&[u8], usize)> {
+pub fn split_strings(mut plain: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     std::iter::from_fn(move || {
-        let len = match width {
-            Some(width) => width,
-            None => 4 + u32::from_le_bytes(*plain.first_chunk()?) as usize,
-        };
+        let len = 4 + u32::from_le_bytes(*plain.first_chunk()?) as usize;
         let onwards = plain;
         plain = plain.get(len..)?;
         Some((onwards, len))
@@ -103,42 +100,61 @@ impl Dictionary {
             indices.extend(std::iter::repeat_n(indices[indices.len() - 1], count - 1));
             return count * width;
         }
+        let before = indices.len();
         match width {
-            Some(4) => self.add_values(plain, Some(4), most, indices),
-            Some(_) => self.add_values(plain, Some(8), most, indices),
-            None => self.add_values(plain, None, most, indices),
+            Some(4) => self.add_numbers(plain, most, indices, |bytes| u32::from_le_bytes(bytes).into()),
+            Some(_) => self.add_numbers(plain, most, indices, u64::from_le_bytes),
+            None => return self.add_strings(plain, most, indices),
         }
+        (indices.len() - before) * width.unwrap_or_default()
     }
 
-    #[inline(always)]
-    fn add_values(&mut self, plain: &[u8], width: Option<usize>, most: usize, indices: &mut Vec<u32>) -> usize {
+    #[inline(never)]
+    fn add_numbers<const N: usize>(
+        &mut self,
+        plain: &[u8],
+        most: usize,
+        indices: &mut Vec<u32>,
+        key: impl Fn([u8; N]) -> u64,
+    ) {
+        let values = plain.as_chunks().0.iter().take(most);
+        indices.extend(values.map(|value| self.index_of(key(*value), value, |_, _| true)));
+    }
+
+    #[inline(never)]
+    fn add_strings(&mut self, plain: &[u8], most: usize, indices: &mut Vec<u32>) -> usize {
         let mut taken = 0;
-        for (onwards, len) in split_plain(plain, width).take(most) {
+        for (onwards, len) in split_strings(plain).take(most) {
             let value = &onwards[..len];
-            let key = match (width, len.wrapping_sub(4)) {
-                (Some(4), _) => u32::from_le_bytes(window(value, 0)).into(),
-                (Some(_), _) => u64::from_le_bytes(window(value, 0)),
-                (None, short @ ..8) => {
-                    u64::from_le_bytes(window(onwards, 4)) & ((1 << (8 * short)) - 1) | (short as u64) << 56
+            indices.push(match len.wrapping_sub(4) {
+                short @ ..8 => {
+                    let key = u64::from_le_bytes(window(onwards, 4)) & ((1 << (8 * short)) - 1) | (short as u64) << 56;
+                    self.index_of(key, value, |_, _| true)
                 }
-                (None, _) => self.hasher.hash_one(value) | HASHED,
-            };
-            let is_same = |entry: &Entry| {
-                entry.key == key
-                    && (width.is_some() || key < HASHED || self.plain[entry.offset as usize..].starts_with(value))
-            };
-            let hash = self.hasher.hash_one(key);
-            indices.push(match self.table.find(hash, is_same) {
-                Some(entry) => entry.index,
-                None => {
-                    let entry = Entry { key, index: self.table.len() as u32, offset: self.plain.len() as u32 };
-                    self.table.insert_unique(hash, entry, |entry| self.hasher.hash_one(entry.key));
-                    self.plain.extend_from_slice(value);
-                    entry.index
-                }
+                _ => self.index_of(self.hasher.hash_one(value) | HASHED, value, |known, offset| {
+                    known[offset..].starts_with(value)
+                }),
             });
             taken += len;
         }
         taken
+    }
+
+    /// `is_at` tells whether the value lies at an offset in the known ones, where its key does not settle that.
+    #[inline(always)]
+    fn index_of(&mut self, key: u64, value: &[u8], is_at: impl Fn(&[u8], usize) -> bool) -> u32 {
+        let is_same = |entry: &Entry| entry.key == key && is_at(&self.plain, entry.offset as usize);
+        match self.table.find(self.hasher.hash_one(key), is_same) {
+            Some(entry) => entry.index,
+            None => self.insert(key, value),
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, key: u64, value: &[u8]) -> u32 {
+        let entry = Entry { key, index: self.table.len() as u32, offset: self.plain.len() as u32 };
+        self.table.insert_unique(self.hasher.hash_one(key), entry, |entry| self.hasher.hash_one(entry.key));
+        self.plain.extend_from_slice(value);
+        entry.index
     }
 }

@@ -52,16 +52,29 @@ pub trait Packable: Copy + Eq + Into<u32> {
 
 impl Packable for u32 {
     fn pack(values: &[Self], width: usize, out: &mut [u8]) {
-        let (mut at, mut pending, mut bits) = (0, 0u64, 0);
-        for &value in values {
-            pending |= u64::from(value) << bits;
-            bits += width;
-            out[at..at + 8].copy_from_slice(&pending.to_le_bytes());
-            at += bits / 8;
-            pending >>= bits & !7;
-            bits %= 8;
+        match width {
+            ..=7 => pack_by::<8>(values, width, out),
+            8..=14 => pack_by::<4>(values, width, out),
+            15..=28 => pack_by::<2>(values, width, out),
+            _ => pack_by::<1>(values, width, out),
         }
     }
+}
+
+/// Stores `N` values at once. They take at most 56 bits.
+fn pack_by<const N: usize>(values: &[u32], width: usize, out: &mut [u8]) {
+    let (mut at, mut pending, mut bits) = (0, 0u64, 0);
+    let mut store = |group: &[u32]| {
+        pending |= group.iter().rfold(0, |later, value| later << width | u64::from(*value)) << bits;
+        bits += N * width;
+        out[at..at + 8].copy_from_slice(&pending.to_le_bytes());
+        at += bits / 8;
+        pending >>= bits & !7;
+        bits %= 8;
+    };
+    let (groups, rest) = values.as_chunks::<N>();
+    groups.iter().for_each(|group| store(group));
+    store(rest);
 }
 
 /// Sparse tables are mostly levels, so these go eight at a time.

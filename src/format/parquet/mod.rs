@@ -9,6 +9,7 @@ mod hybrid;
 mod schema;
 mod shred;
 mod statistics;
+mod values;
 
 use std::sync::Arc;
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use wide::u8x32;
 
-use crate::format::avro::{data_columns, read_long};
-use crate::json::{append_prefix, window};
+use super::values::{Values, read_small};
+use crate::format::avro::data_columns;
+use crate::json::window;
 use crate::memory::MIB;
 use crate::schema::{Property, Scalar, Type};
 
@@ -29,6 +30,7 @@ pub struct Shape {
     repeated: bool,
 }
 
+#[repr(u8)]
 enum Kind {
     Text,
     Boolean,
@@ -39,17 +41,6 @@ enum Kind {
     List(Box<Shape>),
     /// The first column holds the name of the option that is set.
     Union(Box<[(&'static str, Shape)]>),
-}
-
-/// One column of a page. Booleans take a byte each.
-#[derive(Default)]
-pub struct Values {
-    plain: Vec<u8>,
-    definition: Vec<u8>,
-    pub repetition: Vec<u8>,
-    /// Unused bytes at the start of `plain` and `definition`. Without them, columns of one width fill at the same
-    /// offsets of their memory pages, and keep pushing each other out of the cache.
-    stagger: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -102,14 +93,19 @@ thread_local! {
 
 pub struct Shredder<'a> {
     rows: &'a [u8],
-    at: usize,
+    rows_left: usize,
     shapes: &'a [Shape],
     columns: Vec<Values>,
-    /// For each nested top-level field, the rows of the page that its columns cover. Its nulls are written late, in runs.
+}
+
+/// A page that is being filled. The rows are passed along rather than kept here, so that they stay in registers.
+struct Page<'a> {
+    shapes: &'a [Shape],
+    columns: &'a mut [Values],
+    /// For each nested top-level field, the rows that its columns cover. Its nulls are written late, in runs.
     covered: Vec<usize>,
-    rows_left: usize,
     changes_covered: usize,
-    /// The levels that the items of lists have added to the page.
+    /// The levels that the items of lists have added.
     list_cells: usize,
 }
 
@@ -117,20 +113,11 @@ impl<'a> Shredder<'a> {
     pub fn new(rows: &'a [u8], rows_left: usize, shapes: &'a [Shape], column_count: usize) -> Self {
         let mut columns = SPARE.take();
         columns.resize_with(column_count, Values::default);
-        Self {
-            rows,
-            at: 0,
-            shapes,
-            columns,
-            covered: vec![0; shapes.len()],
-            rows_left,
-            changes_covered: 0,
-            list_cells: 0,
-        }
+        Self { rows, rows_left, shapes, columns }
     }
 
-    pub fn columns(&self) -> &[Values] {
-        &self.columns
+    pub fn columns(&mut self) -> &mut [Values] {
+        &mut self.columns
     }
 
     /// Fills the columns with the next rows, until one of them is about `page_size`. Returns how many rows they hold.
@@ -138,76 +125,79 @@ impl<'a> Shredder<'a> {
         if self.rows_left == 0 {
             return None;
         }
-        for (index, column) in self.columns.iter_mut().enumerate() {
-            column.stagger = index % 21 * 192;
-            column.plain.resize(column.stagger, 0);
-            column.definition.resize(column.stagger, 0);
-            column.repetition.clear();
-        }
-        self.covered.fill(0);
-        (self.changes_covered, self.list_cells) = (0, 0);
+        self.columns.iter_mut().enumerate().for_each(|(index, column)| column.clear(index));
         let most_rows = (MAX_PAGE_CELLS / self.columns.len()).clamp(1, MAX_PAGE_ROWS).min(self.rows_left);
-        // A top-level scalar has one level for each row, so it starts as all nulls, and nulls then cost nothing.
-        self.size_scalar_levels(most_rows);
+        let (shapes, covered) = (self.shapes, vec![0; self.shapes.len()]);
+        let mut page = Page { shapes, columns: &mut self.columns, covered, changes_covered: 0, list_cells: 0 };
+        // A top-level scalar starts as all nulls, and nulls then cost nothing.
+        page.size_scalar_levels(most_rows);
         let step = page_size / 8;
-        let mut next_look = self.at + step;
+        let mut next_look = self.rows.len().saturating_sub(step);
         let mut count = 0;
-        while count < most_rows && self.list_cells < MAX_PAGE_CELLS {
-            self.row(count);
+        while count < most_rows && page.list_cells < MAX_PAGE_CELLS {
+            self.rows = page.row(count, self.rows);
             count += 1;
-            if self.at >= next_look {
-                next_look = self.at + step;
-                if self.columns.iter().any(|column| column.plain().len() + step >= page_size) {
+            if self.rows.len() <= next_look {
+                next_look = self.rows.len().saturating_sub(step);
+                if page.columns.iter().any(|column| column.plain().len() + step >= page_size) {
                     break;
                 }
             }
         }
         self.rows_left -= count;
-        self.size_scalar_levels(count);
-        let shapes = self.shapes;
-        (0..shapes.len()).filter(|field| shapes[*field].is_nested()).for_each(|field| self.catch_up(field, count));
-        self.catch_up_changes(count);
+        page.size_scalar_levels(count);
+        (0..shapes.len()).filter(|field| shapes[*field].is_nested()).for_each(|field| page.catch_up(field, count));
+        page.catch_up_changes(count);
         Some(count)
     }
+}
 
+impl Page<'_> {
     fn size_scalar_levels(&mut self, rows: usize) {
         for shape in self.shapes.iter().filter(|shape| !shape.is_nested()) {
-            let column = &mut self.columns[shape.columns.start];
-            column.definition.resize(column.stagger + rows, 0);
+            self.columns[shape.columns.start].set_rows(rows);
         }
     }
 
-    #[inline]
-    fn row(&mut self, row: usize) {
-        self.text(RAW_ID);
-        self.long(EXTRACTED_AT);
-        self.steady_long(SYNC_ID);
-        self.changes(row);
-        self.steady_long(GENERATION_ID);
-        let shapes = self.shapes;
-        let mut field = 0;
-        while let Some(shape) = shapes.get(field) {
-            let branch = self.rows[self.at];
+    /// Returns the rows after this one.
+    #[inline(never)]
+    fn row<'a>(&mut self, row: usize, mut rest: &'a [u8]) -> &'a [u8] {
+        let metadata = &mut self.columns[..=GENERATION_ID];
+        metadata[RAW_ID].take_text(&mut rest);
+        metadata[EXTRACTED_AT].take_integer::<8>(&mut rest);
+        metadata[SYNC_ID].take_steady_long(&mut rest);
+        match read_small(&mut rest) {
+            0 => {}
+            count => rest = self.changes(row, count, rest),
+        }
+        self.columns[GENERATION_ID].take_steady_long(&mut rest);
+        let mut shapes = self.shapes.iter();
+        while let Some(shape) = shapes.next() {
+            let branch = rest[0];
+            rest = &rest[1..];
             if branch == 0 {
-                let zeros = u8x32::from_array(window(self.rows, self.at)).simd_eq(u8x32::splat(0)).to_bitmask();
-                let nulls = (zeros.trailing_ones() as usize).min(shapes.len() - field);
-                self.at += nulls;
-                field += nulls;
+                let zeros = u8x32::from_array(window(rest, 0)).simd_eq(u8x32::splat(0)).to_bitmask();
+                let more_nulls = (zeros.trailing_ones() as usize).min(shapes.len());
+                (rest, shapes) = (&rest[more_nulls..], shapes.as_slice()[more_nulls..].iter());
                 continue;
             }
-            self.at += 1;
-            if self.leaf(shape) {
-                let column = &mut self.columns[shape.columns.start];
-                column.definition[column.stagger + row] = 1;
+            let column = &mut self.columns[shape.columns.start];
+            if shape.take_leaf(column, &mut rest) {
+                column.define_row(row);
             } else {
-                if self.covered[field] != row {
-                    self.catch_up(field, row);
-                }
-                self.covered[field] = row + 1;
-                self.nested(shape, branch, Levels { definition: 1, repetition: 0, lists: 0 });
+                rest = self.top_nested(self.shapes.len() - shapes.len() - 1, row, branch, rest);
             }
-            field += 1;
         }
+        rest
+    }
+
+    #[inline(never)]
+    fn top_nested<'a>(&mut self, field: usize, row: usize, branch: u8, rest: &'a [u8]) -> &'a [u8] {
+        if self.covered[field] != row {
+            self.catch_up(field, row);
+        }
+        self.covered[field] = row + 1;
+        self.nested(&self.shapes[field], branch, Levels { definition: 1, repetition: 0, lists: 0 }, rest)
     }
 
     /// Writes the nulls of a nested top-level field up to `row`.
@@ -218,21 +208,17 @@ impl<'a> Shredder<'a> {
         }
     }
 
-    #[inline(always)]
-    fn changes(&mut self, row: usize) {
-        let count = self.length();
-        if count == 0 {
-            return;
-        }
+    #[inline(never)]
+    fn changes<'a>(&mut self, row: usize, count: i64, mut rest: &'a [u8]) -> &'a [u8] {
         self.catch_up_changes(row);
         self.changes_covered += 1;
         for entry in 0..count {
-            for column in CHANGES {
-                self.text(column);
-                self.columns[column].mark(1, u8::from(entry > 0), true);
+            for column in &mut self.columns[CHANGES] {
+                column.take_text(&mut rest);
+                column.mark(1, u8::from(entry > 0), true);
             }
         }
-        self.at += 1;
+        &rest[1..]
     }
 
     fn catch_up_changes(&mut self, row: usize) {
@@ -242,12 +228,12 @@ impl<'a> Shredder<'a> {
 
     /// `levels` are those of the field's parent.
     #[inline(always)]
-    fn nullable(&mut self, shape: &Shape, levels: Levels) {
-        let branch = self.rows[self.at];
-        self.at += 1;
+    fn nullable(&mut self, shape: &Shape, levels: Levels, rest: &mut &[u8]) {
+        let branch = rest[0];
+        *rest = &rest[1..];
         match branch {
             0 => self.absent(shape, levels),
-            _ => self.present(shape, branch, Levels { definition: levels.definition + 1, ..levels }),
+            _ => self.present(shape, branch, Levels { definition: levels.definition + 1, ..levels }, rest),
         }
     }
 
@@ -260,48 +246,32 @@ impl<'a> Shredder<'a> {
     }
 
     #[inline(always)]
-    fn present(&mut self, shape: &Shape, branch: u8, levels: Levels) {
-        if self.leaf(shape) {
-            self.columns[shape.columns.start].mark(levels.definition, levels.repetition, shape.repeated)
+    fn present(&mut self, shape: &Shape, branch: u8, levels: Levels, rest: &mut &[u8]) {
+        let column = &mut self.columns[shape.columns.start];
+        if shape.take_leaf(column, rest) {
+            column.mark(levels.definition, levels.repetition, shape.repeated)
         } else {
-            self.nested(shape, branch, levels)
+            *rest = self.nested(shape, branch, levels, rest)
         }
     }
 
-    /// Copies the value, if the field is a scalar.
-    #[inline(always)]
-    fn leaf(&mut self, shape: &Shape) -> bool {
-        let column = shape.columns.start;
+    fn nested<'a>(&mut self, shape: &Shape, branch: u8, mut levels: Levels, mut rest: &'a [u8]) -> &'a [u8] {
         match &shape.kind {
-            Kind::Text => self.text(column),
-            Kind::Long => self.long(column),
-            Kind::Int => {
-                let value = read_long(self.rows, &mut self.at) as i32;
-                self.columns[column].plain.extend_from_slice(&value.to_le_bytes());
-            }
-            Kind::Double => self.fixed::<8>(column),
-            Kind::Boolean => self.fixed::<1>(column),
-            _ => return false,
-        }
-        true
-    }
-
-    fn nested(&mut self, shape: &Shape, branch: u8, mut levels: Levels) {
-        match &shape.kind {
-            Kind::Struct(members) => members.iter().for_each(|member| self.nullable(member, levels)),
+            Kind::Struct(members) => members.iter().for_each(|member| self.nullable(member, levels, &mut rest)),
             Kind::List(items) => {
-                let count = self.length();
+                let count = read_small(&mut rest) as usize;
                 if count == 0 {
-                    return self.absent(shape, levels);
+                    self.absent(shape, levels);
+                    return rest;
                 }
                 self.list_cells += count * shape.columns.len();
                 levels.definition += 1;
                 levels.lists += 1;
                 for _ in 0..count {
-                    self.nullable(items, levels);
+                    self.nullable(items, levels, &mut rest);
                     levels.repetition = levels.lists;
                 }
-                self.at += 1;
+                return &rest[1..];
             }
             Kind::Union(options) => {
                 for (index, (name, option)) in options.iter().enumerate() {
@@ -310,56 +280,14 @@ impl<'a> Shredder<'a> {
                         continue;
                     }
                     let tag = &mut self.columns[shape.columns.start];
-                    tag.plain.extend_from_slice(&(name.len() as u32).to_le_bytes());
-                    tag.plain.extend_from_slice(name.as_bytes());
+                    tag.push_text(name.as_bytes());
                     tag.mark(levels.definition, levels.repetition, shape.repeated);
-                    self.present(option, branch, Levels { definition: levels.definition + 1, ..levels });
+                    self.present(option, branch, Levels { definition: levels.definition + 1, ..levels }, &mut rest);
                 }
             }
             _ => {}
         }
-    }
-
-    #[inline(always)]
-    fn length(&mut self) -> usize {
-        match self.rows[self.at] {
-            short @ ..0x80 => {
-                self.at += 1;
-                usize::from(short >> 1)
-            }
-            _ => read_long(self.rows, &mut self.at) as usize,
-        }
-    }
-
-    #[inline(always)]
-    fn text(&mut self, column: usize) {
-        let len = self.length();
-        let plain = &mut self.columns[column].plain;
-        plain.extend_from_slice(&(len as u32).to_le_bytes());
-        append_prefix(plain, &self.rows[self.at..], len);
-        self.at += len;
-    }
-
-    #[inline(always)]
-    fn long(&mut self, column: usize) {
-        let value = read_long(self.rows, &mut self.at);
-        self.columns[column].plain.extend_from_slice(&value.to_le_bytes());
-    }
-
-    /// Like `long`, for a value that is the same in every row and mostly small.
-    #[inline(always)]
-    fn steady_long(&mut self, column: usize) {
-        if self.rows[self.at] & 0x81 != 0 {
-            return self.long(column);
-        }
-        let value = self.length() as u64;
-        self.columns[column].plain.extend_from_slice(&value.to_le_bytes());
-    }
-
-    #[inline(always)]
-    fn fixed<const N: usize>(&mut self, column: usize) {
-        self.columns[column].plain.extend_from_slice(&window::<N>(self.rows, self.at));
-        self.at += N;
+        rest
     }
 }
 
@@ -367,40 +295,26 @@ impl Shape {
     fn is_nested(&self) -> bool {
         matches!(self.kind, Kind::Struct(_) | Kind::List(_) | Kind::Union(_))
     }
+
+    /// Copies the value, if the field is a scalar.
+    #[inline(always)]
+    fn take_leaf(&self, column: &mut Values, rest: &mut &[u8]) -> bool {
+        match self.kind {
+            Kind::Text => column.take_text(rest),
+            Kind::Long => column.take_integer::<8>(rest),
+            Kind::Int => column.take_integer::<4>(rest),
+            Kind::Double => column.take_fixed::<8>(rest),
+            Kind::Boolean => column.take_fixed::<1>(rest),
+            Kind::Struct(_) | Kind::List(_) | Kind::Union(_) => return false,
+        }
+        true
+    }
 }
 
 impl Drop for Shredder<'_> {
     fn drop(&mut self) {
-        let size =
-            |column: &Values| column.plain.capacity() + column.definition.capacity() + column.repetition.capacity();
-        if self.columns.iter().map(size).sum::<usize>() < 16 * MIB {
+        if self.columns.iter().map(Values::capacity).sum::<usize>() < 16 * MIB {
             SPARE.set(std::mem::take(&mut self.columns));
-        }
-    }
-}
-
-impl Values {
-    pub fn plain(&self) -> &[u8] {
-        &self.plain[self.stagger..]
-    }
-
-    pub fn definition(&self) -> &[u8] {
-        &self.definition[self.stagger..]
-    }
-
-    #[inline(always)]
-    fn mark_nulls(&mut self, count: usize, repeated: bool) {
-        self.definition.resize(self.definition.len() + count, 0);
-        if repeated {
-            self.repetition.resize(self.repetition.len() + count, 0);
-        }
-    }
-
-    #[inline(always)]
-    fn mark(&mut self, definition: u8, repetition: u8, repeated: bool) {
-        self.definition.push(definition);
-        if repeated {
-            self.repetition.push(repetition);
         }
     }
 }

@@ -4,7 +4,7 @@ use parquet::basic::Type as Physical;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::dictionary::split_plain;
+use super::dictionary::split_strings;
 use crate::json::window;
 
 /// Longer strings would swell the footer, so their bounds are cut.
@@ -47,7 +47,7 @@ impl Bounds {
 
     fn text(plain: &[u8]) -> Self {
         // The first eight bytes as a number settle nearly every comparison.
-        let mut values = split_plain(plain, None).map(|(onwards, len)| {
+        let mut values = split_strings(plain).map(|(onwards, len)| {
             let past_end = u64::MAX.checked_shr(8 * (len - 4).min(8) as u32).unwrap_or(0);
             (u64::from_be_bytes(window(onwards, 4)) & !past_end, &onwards[4..len])
         });

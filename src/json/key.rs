@@ -1,0 +1,64 @@
+//! Recognises the keys that a schema declares, without reading them as strings.
+
+use wide::u8x32;
+
+use super::window;
+
+/// An object key with the comma before it and the colon after it, ready to be compared in one step.
+#[derive(Clone, Debug)]
+pub struct KeyPattern {
+    head: u8x32,
+    head_mask: u32,
+    text: Box<[u8]>,
+}
+
+/// Guesses which of some keys comes next, from a few of its bytes.
+pub struct KeyTable(Box<[u32]>);
+
+impl KeyPattern {
+    pub fn new(key: &str) -> Self {
+        let mut text = vec![b','];
+        super::quote(key, &mut text);
+        text.push(b':');
+        let head_mask = u32::MAX >> 32usize.saturating_sub(text.len());
+        Self { head: u8x32::from_array(window(&text, 0)), head_mask, text: text.into() }
+    }
+
+    /// What follows the key, if `bytes` start with it. Without `comma`, their first byte may be any.
+    #[inline(always)]
+    pub fn strip<'a>(&self, bytes: &'a [u8], comma: bool) -> Option<&'a [u8]> {
+        let equal = u8x32::from_array(window(bytes, 0)).simd_eq(self.head).to_bitmask() | u32::from(!comma);
+        if !equal & self.head_mask != 0 {
+            return None;
+        }
+        let (key, rest) = bytes.split_at_checked(self.text.len())?;
+        (key.len() <= 32 || key[32..] == self.text[32..]).then_some(rest)
+    }
+}
+
+impl KeyTable {
+    pub fn new<'a>(keys: impl ExactSizeIterator<Item = &'a KeyPattern>) -> Self {
+        let mut table = Self(vec![0; (16 * keys.len()).next_power_of_two()].into());
+        for (place, key) in keys.enumerate() {
+            table.0[table.slot(&key.text[1..])] = place as u32;
+        }
+        table
+    }
+
+    /// The place of the key that `bytes` may start with.
+    #[inline(always)]
+    pub fn guess(&self, bytes: &[u8]) -> usize {
+        self.0[self.slot(bytes)] as usize
+    }
+
+    /// Goes by the first and the last eight bytes of the key, within its first 32.
+    #[inline(always)]
+    fn slot(&self, quoted: &[u8]) -> usize {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let key: [u8; 32] = window(quoted, 1);
+        let len = u8x32::from_array(key).simd_eq(u8x32::splat(b'"')).to_bitmask().trailing_zeros() as usize;
+        let word = |at| u64::from_le_bytes(window(&key, at)).wrapping_shl(8 * 8usize.saturating_sub(len) as u32);
+        let mixed = (word(0).wrapping_mul(ODD).swap_bytes() ^ word(len.saturating_sub(8))).wrapping_mul(ODD);
+        mixed.swap_bytes() as usize & (self.0.len() - 1)
+    }
+}
