@@ -1,5 +1,6 @@
 //! Turns a block of whole lines into rows and events. Blocks are independent, so every core can work on one.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use super::rewrite::rewrite;
 use crate::error::Failure;
 use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
 use crate::json::{Cursor, Fault, Member, Span, Text, last_value};
+use crate::memory::KIB;
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
 use crate::protocol::state::{self, Count, State, Status, Trace};
 
@@ -51,6 +53,18 @@ pub struct Run {
     pub count: Count,
 }
 
+impl Block {
+    /// One whose first line is refused.
+    pub fn refused(problem: String) -> Self {
+        Self { refusal: Some(problem.into()), ..Self::default() }
+    }
+}
+
+thread_local! {
+    /// The bytes of rows that a kibibyte of this thread's last block gave.
+    static LAST_YIELD: Cell<usize> = const { Cell::new(KIB) };
+}
+
 /// `input` ends with a line feed.
 pub fn parse(job: &Job, input: &[u8]) -> Block {
     let valid = simdutf8::compat::from_utf8(input).map_or_else(|error| error.valid_up_to(), str::len);
@@ -58,8 +72,7 @@ pub fn parse(job: &Job, input: &[u8]) -> Block {
     let mut parser = BlockParser {
         job,
         block: Block::default(),
-        rows: Vec::new(),
-        input_len: text.len(),
+        rows: Vec::with_capacity(text.len() / KIB * (LAST_YIELD.get() / 8 * 9).min(3 * KIB)),
         raw_id: RawId::first(),
         now: chrono::Utc::now().timestamp_millis(),
         data: Data { job, writer: RowWriter::default(), read_as: None, last_named: None, last_stream: 0 },
@@ -75,6 +88,7 @@ pub fn parse(job: &Job, input: &[u8]) -> Block {
         }
     }
     let BlockParser { mut block, rows, .. } = parser;
+    LAST_YIELD.set(rows.len() / (text.len() / KIB).max(1));
     if valid < input.len() {
         block.refusal.get_or_insert("is not UTF-8. Send the messages in UTF-8".into());
     }
@@ -85,7 +99,6 @@ struct BlockParser<'a> {
     job: &'a Job,
     block: Block,
     rows: Vec<u8>,
-    input_len: usize,
     raw_id: RawId,
     now: i64,
     data: Data<'a>,
@@ -234,10 +247,6 @@ impl<'a> BlockParser<'a> {
     #[inline(always)]
     fn add_to_run(&mut self, stream: usize, checkpoint: Option<Text>, start: usize, length: usize) {
         let (count, end) = (Count { records: 1, bytes: length as u64 }, self.rows.len());
-        if start == 0 {
-            // The first record is the best guess at how much the block will give.
-            self.rows.reserve((end * self.input_len / length / 4 * 5).min(3 * self.input_len));
-        }
         let Block { events, labels, lines, .. } = &mut self.block;
         let checkpoint = checkpoint.map(|text| text.decoded()).unwrap_or_default();
         if let Some((_, Event::Rows(run))) = events.last_mut()

@@ -44,7 +44,8 @@ async fn try_out(job: &Job, key: &str, written: &mut Vec<String>) -> Result<()> 
     let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
     rows.push(block::parse(job, sample.as_bytes()).rows);
     let mut framer = Framer::default();
-    let mut bytes = framer.add(&stream.layout, stream.layout.encode(vec![Chunk { bytes: rows.take(), rows: 1 }])?)?;
+    let mut bytes = framer
+        .add(&stream.layout, stream.layout.encode(None, vec![Chunk { bytes: rows.take(), rows: 1, number: 0 }])?)?;
     bytes.push(framer.finish(&stream.layout)?);
 
     // An upload that is aborted at once shows that a failed sync can clean up after itself.

@@ -15,8 +15,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::backlog::{Backlog, Parcel};
 use super::block::{self, Block};
-use super::intake::Intake;
 use super::job::Job;
 use crate::error::{Error, Result};
 use crate::memory::{Gate, KIB, MIB, Room};
@@ -71,6 +71,13 @@ pub fn start(job: &Arc<Job>, stop: &CancellationToken) -> impl Stream<Item = Inp
         };
         Some((input, receiver))
     })
+}
+
+enum Filled {
+    Buffer,
+    /// These bytes follow the buffer's.
+    Parcel(Parcel),
+    End,
 }
 
 struct Reader {
@@ -130,13 +137,25 @@ impl Reader {
     }
 
     fn read(&self, source: BorrowedFd) -> io::Result<()> {
-        let (size, mut intake) = (self.block_size(), Intake::new(source));
+        let (size, mut backlog) = (self.block_size(), Backlog::of(source));
         let max_line = self.job.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
         let mut buffer = Vec::with_capacity(size);
         // The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
         let mut long_line: Vec<Vec<u8>> = Vec::new();
         loop {
-            let ended = self.fill(&mut intake, &mut buffer)?;
+            let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
+            let ended = match self.fill(source, &mut backlog, &mut buffer)? {
+                Filled::Parcel(mut parcel) => match memchr::memrchr(b'\n', &parcel.tail) {
+                    Some(last) if long_line.is_empty() => {
+                        next.extend(parcel.tail.drain(last + 1..));
+                        self.dispatch(Vec::new(), std::mem::replace(&mut buffer, next), Some(parcel));
+                        continue;
+                    }
+                    _ => parcel.append_to(&mut buffer).map(|()| false)?,
+                },
+                Filled::Buffer => false,
+                Filled::End => true,
+            };
             if ended
                 && (buffer.last().is_some_and(|last| *last != b'\n') || (buffer.is_empty() && !long_line.is_empty()))
             {
@@ -147,12 +166,11 @@ impl Reader {
                 self.refuse_long_line(max_line);
                 return Ok(());
             }
-            let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
             match memchr::memrchr(b'\n', &buffer) {
                 Some(last) => {
                     next.extend_from_slice(&buffer[last + 1..]);
                     buffer.truncate(last + 1);
-                    self.dispatch(std::mem::take(&mut long_line), buffer);
+                    self.dispatch(std::mem::take(&mut long_line), buffer, None);
                 }
                 None => long_line.push(buffer),
             }
@@ -163,16 +181,24 @@ impl Reader {
         }
     }
 
-    /// Reads until the buffer is full, or holds a whole line and has lingered. Returns whether the input has ended.
-    fn fill(&self, intake: &mut Intake, buffer: &mut Vec<u8>) -> io::Result<bool> {
+    /// Reads until the buffer is full, or holds a whole line and has lingered.
+    fn fill(&self, source: BorrowedFd, backlog: &mut Backlog, buffer: &mut Vec<u8>) -> io::Result<Filled> {
         let mut first_line_at = None;
         while buffer.len() < buffer.capacity() && !self.stop.is_cancelled() {
             let wait = first_line_at.map_or(PATROL, |at: Instant| LINGER.saturating_sub(at.elapsed()));
-            let mut sources = [PollFd::new(&intake.source, PollFlags::IN)];
-            let ready = rustix::event::poll(&mut sources, wait.try_into().ok().as_ref());
+            let ready = rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref());
             let before = buffer.len();
-            match ready.and_then(|ready| if ready == 0 { Err(Errno::AGAIN) } else { intake.read(buffer) }) {
-                Ok(0) => return Ok(true),
+            if let Some(parcel) = backlog.take(source, buffer.capacity() - before)? {
+                return Ok(Filled::Parcel(parcel));
+            }
+            match ready.and_then(|ready| {
+                if ready == 0 {
+                    Err(Errno::AGAIN)
+                } else {
+                    rustix::io::read(source, rustix::buffer::spare_capacity(buffer))
+                }
+            }) {
+                Ok(0) => return Ok(Filled::End),
                 Ok(_) if first_line_at.is_none() && memchr::memchr(b'\n', &buffer[before..]).is_some() => {
                     first_line_at = Some(Instant::now())
                 }
@@ -183,10 +209,10 @@ impl Reader {
                 break;
             }
         }
-        Ok(false)
+        Ok(Filled::Buffer)
     }
 
-    fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>) {
+    fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>, parcel: Option<Parcel>) {
         let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
         let room = self.runtime.block_on(self.gate.admit(size));
         let spare = long_line.is_empty().then(|| self.spare.clone());
@@ -197,7 +223,10 @@ impl Reader {
         }
         let job = self.job.clone();
         let parse = move || {
-            let block = block::parse(&job, &lines);
+            let block = match parcel.map_or(Ok(()), |parcel| parcel.append_to(&mut lines)) {
+                Ok(()) => block::parse(&job, &lines),
+                Err(error) => Block::refused(format!("cannot be read: {error}. Run the sync again")),
+            };
             lines.clear();
             spare.inspect(|spare| spare.lock().push(lines));
             block
@@ -215,7 +244,7 @@ impl Reader {
             ),
         };
         let room = self.runtime.block_on(self.gate.admit(0));
-        self.send(compute(|| Block { refusal: Some(String::into(problem)), ..Block::default() }), room);
+        self.send(compute(|| Block::refused(problem)), room);
     }
 
     fn send(&self, block: oneshot::Receiver<Block>, room: Room) {

@@ -7,14 +7,13 @@ use std::time::Instant;
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
+use super::batch::{Batch, EarlyChunk};
 use super::block::Run;
 use super::files::StagedFile;
 use super::job::Job;
-use super::ledger::{Claims, Ticket};
+use super::ledger::Ticket;
 use super::writer::{Close, Command, Writer, Writers};
-use crate::format::Chunk;
-use crate::memory::{Gate, KIB, MIB, Room, Spool};
-use crate::process::compute;
+use crate::memory::{Gate, KIB, MIB};
 
 const MAX_OPEN_PARTITIONS: usize = 1000;
 /// What small work is charged at the gate, which bounds how much of it is under way.
@@ -40,15 +39,9 @@ struct Lane {
     writer: Option<Writer>,
 }
 
-struct Batch {
-    rows: Spool,
-    /// The bytes and rows of each chunk.
-    chunks: Vec<(usize, u64)>,
-    claims: Claims,
-}
-
 enum Work {
-    Encode { stream: usize, batch: Batch, writer: Writer, sealed: Instant },
+    Draft(EarlyChunk),
+    Encode { batch: Batch, writer: Writer, sealed: Instant },
     Close(Writer, Close),
     File { stream: usize, file: StagedFile, ticket: Ticket },
 }
@@ -76,37 +69,28 @@ impl Lanes {
             None => {
                 self.make_way(stream);
                 self.open_count += 1;
-                let lane = Lane { batch: Batch::new(&self.job), opened: Instant::now(), last_written: 0, writer: None };
+                let lane = Lane {
+                    batch: Batch::new(&self.job, stream),
+                    opened: Instant::now(),
+                    last_written: 0,
+                    writer: None,
+                };
                 self.open[stream].entry_ref(partition).or_insert(lane)
             }
         };
         self.clock += 1;
         lane.last_written = self.clock;
-        if lane.batch.rows.len() + len > sizes.batch {
+        if lane.batch.len + len > sizes.batch {
             self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
         }
-        let Batch { rows: spool, chunks, claims } = &mut lane.batch;
-        match chunks.last_mut() {
-            Some((bytes, count)) if *bytes < sizes.chunk => {
-                (*bytes, *count) = (*bytes + len, *count + run.count.records)
-            }
-            _ => {
-                spool.mark();
-                chunks.push((len, run.count.records));
-            }
-        }
-        // A slice keeps the whole block alive, so only most of one is worth keeping without a copy.
-        if len >= rows.len() / 4 * 3 {
-            spool.push(rows.slice(run.rows.clone()))
+        lane.batch.append(&self.job, run, rows, ticket);
+        if lane.batch.len >= sizes.batch {
+            self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
         } else {
-            spool.copy(&rows[run.rows.clone()])
-        }
-        match claims.last_mut() {
-            Some((last, count)) if *last == ticket => *count += run.count.records,
-            _ => claims.push((ticket, run.count.records)),
-        }
-        if spool.len() >= sizes.batch {
-            self.queue.extend(lane.seal(&self.job, &mut self.writers, stream, partition));
+            // Only a lane that is alone starts a draft, so there is never more than one that is open.
+            for chunk in lane.batch.take_early_chunks(&self.job, self.open_count == 1) {
+                self.queue.push_back(Work::Draft(chunk));
+            }
         }
     }
 
@@ -129,7 +113,7 @@ impl Lanes {
         let (stream, partition, _) = lanes.min_by_key(|(.., lane)| lane.last_written)?;
         let partition = partition.clone();
         let lane = self.open[stream].remove(&partition)?;
-        let freed = lane.batch.rows.len();
+        let freed = lane.batch.len;
         self.close(stream, &partition, lane, Close::Complete);
         Some(freed)
     }
@@ -182,50 +166,34 @@ impl Lanes {
 
     /// Waits until the first work in the queue has room, and starts it. It is safe to cancel.
     pub async fn advance(&mut self) {
-        let size = if let Some(Work::Encode { batch, .. }) = self.queue.front() { batch.rows.len() } else { 0 };
+        let size = match self.queue.front() {
+            Some(Work::Draft(early)) => early.chunk.bytes.size(),
+            Some(Work::Encode { batch, .. }) => batch.len,
+            _ => 0,
+        };
         let room = self.gate.admit(size.max(LEAST_CHARGE)).await;
         match self.queue.pop_front() {
-            Some(Work::Encode { stream, batch, writer, sealed }) => self.encode(stream, batch, &writer, sealed, room),
+            Some(Work::Draft(early)) => early.encode(self.job.clone(), room),
+            Some(Work::Encode { writer, .. }) if writer.has_stopped() => {}
+            Some(Work::Encode { mut batch, writer, sealed }) => {
+                let claims = std::mem::take(&mut batch.claims);
+                writer.send(Command::Append { piece: batch.encode(self.job.clone()), claims, sealed }, room);
+            }
             Some(Work::Close(writer, how)) => writer.send(Command::Close(how), room),
             Some(Work::File { stream, file, ticket }) => self.writers.store_file(stream, file, ticket, room),
             None => {}
         }
     }
-
-    fn encode(
-        &self,
-        stream: usize,
-        Batch { mut rows, chunks, claims }: Batch,
-        writer: &Writer,
-        sealed: Instant,
-        room: Room,
-    ) {
-        if writer.has_stopped() {
-            return;
-        }
-        let mut rows = rows.take();
-        let chunks = chunks.into_iter().map(|(len, count)| Chunk { bytes: rows.split_to(len), rows: count }).collect();
-        let job = self.job.clone();
-        let piece = compute(move || job.streams[stream].layout.encode(chunks));
-        writer.send(Command::Append { piece, claims, sealed }, room);
-    }
-}
-
-impl Batch {
-    fn new(job: &Job) -> Self {
-        Self { rows: Spool::new(&job.spill), chunks: Vec::new(), claims: Vec::new() }
-    }
 }
 
 impl Lane {
     fn seal(&mut self, job: &Job, writers: &mut Writers, stream: usize, partition: &str) -> Option<Work> {
-        if self.batch.chunks.is_empty() {
+        if self.batch.len == 0 {
             return None;
         }
         let writer = self.writer.get_or_insert_with(|| writers.start(stream, partition)).clone();
         Some(Work::Encode {
-            stream,
-            batch: std::mem::replace(&mut self.batch, Batch::new(job)),
+            batch: std::mem::replace(&mut self.batch, Batch::new(job, stream)),
             writer,
             sealed: Instant::now(),
         })

@@ -1,5 +1,7 @@
 //! `destination-gcs`: Airbyte messages in, objects out.
 
+mod backlog;
+mod batch;
 mod block;
 mod channel;
 mod check;
@@ -8,7 +10,6 @@ mod ending;
 mod files;
 mod findings;
 mod input;
-mod intake;
 mod job;
 mod key;
 mod lane;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::BoxFuture;
 use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
@@ -15,14 +16,14 @@ use super::ledger::{Claims, Ticket};
 use crate::error::Result;
 use crate::format::{Framer, Piece};
 use crate::memory::{KIB, MIB, Room};
-use crate::store::{Upload, stopped};
+use crate::store::Upload;
 
 /// A single request needs an MD5, so that a damaged object never shows. A part is checked by its CRC32C before it can,
 /// and from this size on that saves more than two further requests cost.
 const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
 
 pub enum Command {
-    Append { piece: oneshot::Receiver<Result<Piece>>, claims: Claims, sealed: Instant },
+    Append { piece: BoxFuture<'static, Result<Piece>>, claims: Claims, sealed: Instant },
     Close(Close),
 }
 
@@ -167,7 +168,7 @@ impl Context {
         let mut open: Option<Object> = None;
         while let Some((command, _room)) = commands.recv().await {
             let (piece, mut claims, sealed) = match command {
-                Command::Append { piece, claims, sealed } => (piece.await.map_err(stopped)??, claims, sealed),
+                Command::Append { piece, claims, sealed } => (piece.await?, claims, sealed),
                 Command::Close(Close::Complete) => return self.complete(index, open).await,
                 Command::Close(Close::IfAwaited(awaited)) => {
                     let is_awaited = |object: &Object| object.claims.iter().any(|(ticket, _)| awaited.contains(ticket));

@@ -16,6 +16,7 @@ mod usual;
 mod walk;
 
 use bytes::Bytes;
+pub use parquet::Draft;
 pub use row::{Metadata, OnInvalid, RawId, RowWriter};
 
 use self::codec::Codec;
@@ -53,6 +54,8 @@ enum Container {
 pub struct Chunk {
     pub bytes: Parked,
     pub rows: u64,
+    /// Its place in its batch.
+    pub number: usize,
 }
 
 /// An encoded batch. It can go into any object of its stream.
@@ -172,7 +175,17 @@ impl Layout {
         path
     }
 
-    pub fn encode(&self, chunks: Vec<Chunk>) -> Result<Piece> {
+    /// If the format's batches are large, a draft in which to encode one while its rows still come.
+    pub fn draft(&self, expected_rows: u64) -> Option<Draft> {
+        if let Container::Parquet(groups) = &self.container { Some(groups.draft(expected_rows)) } else { None }
+    }
+
+    pub fn add_to_draft(&self, draft: &Draft, chunk: Chunk) -> Result<()> {
+        if let Container::Parquet(groups) = &self.container { groups.add(draft, chunk) } else { Ok(()) }
+    }
+
+    /// `chunks` are those of the batch that are not in its draft.
+    pub fn encode(&self, draft: Option<Draft>, chunks: Vec<Chunk>) -> Result<Piece> {
         let mut bytes = Vec::new();
         let mut summary = Summary::Nothing;
         match &self.container {
@@ -193,7 +206,7 @@ impl Layout {
                     bytes.extend(blocks.encode(chunk.bytes.into_contiguous()?, chunk.rows)?);
                 }
             }
-            Container::Parquet(groups) => summary = Summary::RowGroup(groups.encode(chunks, &mut bytes)?),
+            Container::Parquet(groups) => summary = Summary::RowGroup(groups.encode(draft, chunks, &mut bytes)?),
         }
         Ok(Piece { bytes, summary })
     }

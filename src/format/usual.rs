@@ -126,3 +126,57 @@ fn cell(delimiter: u8, ahead: &Ahead, out: &mut Vec<u8>) -> Option<usize> {
     append_first(out, text, number.text.len());
     Some(number.text.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::format::plan::Plan;
+    use crate::format::walk::Walker;
+    use crate::json::Cursor;
+    use crate::schema::{Property, Scalar, Type};
+
+    const VALUES: [&str; 14] = [
+        "null",
+        "true",
+        "false",
+        "0",
+        "-12345678",
+        "123456789012345",
+        "-1234.5678901",
+        "0.25",
+        r#""fifteen letters""#,
+        r#""sixty-three letters, which is the most that a short string has.""#,
+        r#""2024-02-29""#,
+        r#""2099-12-31 23:59:59Z""#,
+        r#""1900-01-01T10:00:00.123456789-17:30""#,
+        r#""2024-03-05T12:00:00.5""#,
+    ];
+
+    /// With nothing after the object, there is too little input for any value to be usual.
+    fn walk(plan: &Plan, object: &str, after: usize) -> Option<(Vec<u8>, usize, usize)> {
+        let text = object.to_owned() + &"\n".repeat(after);
+        let (mut walker, mut cursor) = (Walker::default(), Cursor::new(text.as_bytes()));
+        walker.object(&plan.root, &mut cursor).ok()?;
+        Some((walker.out, walker.nulled.len(), cursor.position()))
+    }
+
+    #[test]
+    fn usual_values_give_the_bytes_that_the_general_path_gives() {
+        use Scalar::*;
+        let scalars = [String, Integer, Number, Boolean, Date, Timestamp { zoned: true }, Timestamp { zoned: false }];
+        let typed = scalars.map(|scalar| Plan::typed(&[Property { name: "a".into(), ty: Type::Scalar(scalar) }]));
+        let cells = Plan::cells(&["a".into()], b",");
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut value = rng.choice(VALUES).unwrap().to_owned();
+            for _ in 0..rng.u8(..3) {
+                let at = rng.usize(..value.len());
+                let noise = char::from(*rng.choice(b"0123456789-+.:eE TZ\"\\\t").unwrap()).to_string();
+                value.replace_range(at..at + rng.usize(..2), &noise);
+            }
+            let object = format!(r#"{{"a":{value}}}"#);
+            for plan in typed.iter().chain([&cells]) {
+                assert_eq!(walk(plan, &object, 100), walk(plan, &object, 0), "{object}");
+            }
+        }
+    }
+}

@@ -62,7 +62,7 @@ impl<'a> Walker<'a> {
         let mut more = cursor.enter(b'}')?;
         while more {
             let mut member = next;
-            if !object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key)) {
+            if !(in_order && object.members.get(next).is_some_and(|(key, _)| cursor.eat_key(key))) {
                 let Some(found) = self.find_member(object, cursor)? else {
                     more = cursor.more(b'}')?;
                     continue;
@@ -123,12 +123,18 @@ impl<'a> Walker<'a> {
     }
 
     /// Reads a key, and returns its member's place. If it has none, this reads the value too.
-    #[inline(never)]
+    #[inline(always)]
     fn find_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, Fault> {
+        cursor.peek();
         let guess = object.by_guess.guess(cursor.rest());
-        if object.members.get(guess).is_some_and(|(key, _)| cursor.eat_key(key)) {
-            return Ok(Some(guess));
+        match object.members.get(guess) {
+            Some((key, _)) if cursor.eat_key(key) => Ok(Some(guess)),
+            _ => self.look_up_member(object, cursor),
         }
+    }
+
+    #[inline(never)]
+    fn look_up_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, Fault> {
         let key = cursor.key()?;
         let found = object.by_name.get(key.decoded_in(&mut self.buffer)).copied();
         if found.is_none() {
@@ -159,9 +165,13 @@ impl<'a> Walker<'a> {
             self.places[*member as usize] = place;
         }
         self.buffer.clear();
-        self.buffer.extend_from_slice(&self.out[out_start..]);
+        if out_start == 0 {
+            std::mem::swap(&mut self.out, &mut self.buffer);
+        } else {
+            self.buffer.extend_from_slice(&self.out[out_start..]);
+            self.out.truncate(out_start);
+        }
         self.buffer.extend_from_slice(&[0; 32]);
-        self.out.truncate(out_start);
         let (nulled_end, mut apart) = (self.nulled.len(), 0);
         *next = 0;
         for (word, bits) in self.present[..words].iter_mut().enumerate() {
@@ -380,5 +390,47 @@ impl<'a> Walker<'a> {
     fn null_invalid(&mut self, node: &Node, why: Invalid, value: Span<'a>) {
         self.null(node);
         self.nulled.push(Nulled { field: node.field, indices: self.indices.clone(), why, value });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::plan::Plan;
+    use crate::schema::{Property, Type};
+
+    #[test]
+    fn keys_in_any_order_give_the_row_of_their_last_values_in_order() {
+        let name = |member: usize| format!("{}{member}", "k".repeat(member * 5));
+        let object =
+            |ty: Type| (0..8).map(|member| Property { name: name(member), ty: ty.clone() }).collect::<Vec<_>>();
+        let plan = Plan::typed(&object(Type::Object(object(Type::Scalar(Scalar::Integer)))));
+        let row = |text: &str| {
+            let (mut walker, text) = (Walker::default(), format!("{text}{:100}", ""));
+            walker.object(&plan.root, &mut Cursor::new(text.as_bytes())).unwrap();
+            (walker.out, walker.nulled.iter().map(|nulled| nulled.field).collect::<Vec<_>>())
+        };
+        // An object with runs of keys that may overlap, and the same one in order.
+        let spellings = |rng: &mut fastrand::Rng, value: &dyn Fn(&mut fastrand::Rng) -> [String; 2]| {
+            let (mut given, mut ordered) = (Vec::new(), std::collections::BTreeMap::new());
+            for _ in 0..rng.u8(..4) {
+                let first = rng.usize(..9);
+                for member in first..first + rng.usize(1..4) {
+                    let [as_given, in_order] = value(rng).map(|value| format!(r#""{}":{value}"#, name(member)));
+                    given.push(as_given);
+                    ordered.insert(member, in_order);
+                }
+            }
+            [given, ordered.into_values().collect()].map(|members| format!("{{{}}}", members.join(",")))
+        };
+        let scalar = |rng: &mut fastrand::Rng| {
+            let value = if rng.u8(..5) == 0 { "true".into() } else { rng.u32(..).to_string() };
+            [value.clone(), value]
+        };
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..3_000 {
+            let [given, ordered] = spellings(&mut rng, &|rng| spellings(rng, &scalar));
+            assert_eq!(row(&given), row(&ordered), "{given}");
+        }
     }
 }

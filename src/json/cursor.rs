@@ -168,12 +168,6 @@ impl<'a> Cursor<'a> {
         found
     }
 
-    /// Steps over the comma and this key, if they come next with no blanks.
-    #[inline(always)]
-    pub fn eat_comma_and_key(&mut self, key: &KeyPattern) -> bool {
-        key.strip(self.rest(), true).map(|rest| self.resume_at(rest)).is_some()
-    }
-
     /// Steps over this key, if it comes next inside an object.
     #[inline(always)]
     pub fn eat_key(&mut self, key: &KeyPattern) -> bool {

@@ -13,7 +13,10 @@ pub struct KeyPattern {
 }
 
 /// Guesses which of some keys comes next, from a few of its bytes.
-pub struct KeyTable(Box<[u32]>);
+pub struct KeyTable {
+    places: Box<[u16]>,
+    shift: u32,
+}
 
 impl KeyPattern {
     pub fn new(key: &str) -> Self {
@@ -38,9 +41,10 @@ impl KeyPattern {
 
 impl KeyTable {
     pub fn new<'a>(keys: impl ExactSizeIterator<Item = &'a KeyPattern>) -> Self {
-        let mut table = Self(vec![0; (16 * keys.len()).next_power_of_two()].into());
+        let size = (32 * keys.len().max(1)).next_power_of_two();
+        let mut table = Self { places: vec![0; size].into(), shift: u64::BITS - size.ilog2() };
         for (place, key) in keys.enumerate() {
-            table.0[table.slot(&key.text[1..])] = place as u32;
+            table.places[table.slot(&key.text[1..])] = place as u16;
         }
         table
     }
@@ -48,17 +52,17 @@ impl KeyTable {
     /// The place of the key that `bytes` may start with.
     #[inline(always)]
     pub fn guess(&self, bytes: &[u8]) -> usize {
-        self.0[self.slot(bytes)] as usize
+        self.places[self.slot(bytes)].into()
     }
 
     /// Goes by the first and the last eight bytes of the key, within its first 32.
     #[inline(always)]
     fn slot(&self, quoted: &[u8]) -> usize {
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        let key: [u8; 32] = window(quoted, 1);
-        let len = u8x32::from_array(key).simd_eq(u8x32::splat(b'"')).to_bitmask().trailing_zeros() as usize;
-        let word = |at| u64::from_le_bytes(window(&key, at)).wrapping_shl(8 * 8usize.saturating_sub(len) as u32);
-        let mixed = (word(0).wrapping_mul(ODD).swap_bytes() ^ word(len.saturating_sub(8))).wrapping_mul(ODD);
-        mixed.swap_bytes() as usize & (self.0.len() - 1)
+        let len =
+            u8x32::from_array(window(quoted, 1)).simd_eq(u8x32::splat(b'"')).to_bitmask().trailing_zeros() as usize;
+        let word = |at| u64::from_le_bytes(window(quoted, 1 + at));
+        let kept = u64::MAX.wrapping_shr((8 * len.min(8) as u32).wrapping_neg());
+        let ends = (word(0) & kept).rotate_left(29) ^ (word(len.saturating_sub(8)) & kept);
+        (ends.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize
     }
 }

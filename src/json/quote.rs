@@ -1,8 +1,7 @@
 //! Text as a JSON string, spelled as serde_json spells it.
 
-use wide::u8x32;
-
-use super::window;
+use super::text::string_stops;
+use super::{append_first, window};
 
 /// Appends `text` as a JSON string.
 pub fn quote(text: &str, out: &mut Vec<u8>) {
@@ -15,14 +14,9 @@ pub fn quote_prefix(onwards: &[u8], len: usize, out: &mut Vec<u8>) {
     out.push(b'"');
     let mut at = 0;
     while at < len {
-        let bytes = window(onwards, at);
-        let chunk = u8x32::from_array(bytes);
-        let controls = chunk.min(u8x32::splat(0x1f)).simd_eq(chunk);
-        let special = (chunk.simd_eq(u8x32::splat(b'"')) | chunk.simd_eq(u8x32::splat(b'\\')) | controls).to_bitmask();
-        let plain = (special.trailing_zeros() as usize).min(len - at);
-        let end = out.len() + plain;
-        out.extend_from_slice(&bytes);
-        out.truncate(end);
+        let bytes = window::<32>(onwards, at);
+        let plain = ((string_stops(&bytes) as u32).trailing_zeros() as usize).min(len - at);
+        append_first(out, &bytes, plain);
         at += plain;
         if plain < 32 && at < len {
             escape(onwards[at], out);

@@ -3,8 +3,13 @@ use serde_json::{Value, json};
 use super::*;
 
 fn accepts(text: &[u8]) -> bool {
-    let mut cursor = Cursor::new(text);
-    cursor.value().is_ok() && cursor.peek() == 0 && cursor.position() == text.len()
+    // Values are read in another way where much input follows them.
+    let [alone, followed] = [text, &[text, &[0; 100]].concat()].map(|bytes| {
+        let mut cursor = Cursor::new(bytes);
+        cursor.value().is_ok() && cursor.peek() == 0 && cursor.position() == text.len()
+    });
+    assert_eq!(alone, followed, "{}", text.escape_ascii());
+    alone
 }
 
 fn random_text(rng: &mut fastrand::Rng) -> String {
@@ -68,6 +73,23 @@ fn strings_decode_to_what_was_encoded() {
 }
 
 #[test]
+fn decoding_a_string_checks_it_as_reading_does() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let pieces = ["plain text of some length ", " ", r"\n", r"\u0436", r"\u6F71", r"\u0041", r"\ud83d\ude42", "é"];
+    for _ in 0..10_000 {
+        let mut text: Vec<u8> = (0..rng.u8(..40)).flat_map(|_| rng.choice(pieces).unwrap().bytes()).collect();
+        text.insert(rng.usize(..=text.len()), *rng.choice(b"a\\u\"\x1f").unwrap());
+        let text = [b"\"", &text[..], b"\""].concat();
+        let (mut reading, mut decoding, mut decoded) = (Cursor::new(&text), Cursor::new(&text), Vec::new());
+        let end = reading.string().map(|_| reading.position());
+        assert_eq!(decoding.decode_string(&mut decoded).map(|()| decoding.position()), end, "{}", text.escape_ascii());
+        if let Ok(Ok(expected)) = end.map(|end| serde_json::from_slice::<String>(&text[..end])) {
+            assert_eq!(decoded, expected.as_bytes());
+        }
+    }
+}
+
+#[test]
 fn lone_surrogates_become_replacement_characters() {
     let decoded = Cursor::new(br#""\ud83dx\ude42\ud83d\ud83d\ude42\ud83d""#).string().unwrap().to_text();
     assert_eq!(decoded, "\u{fffd}x\u{fffd}\u{fffd}🙂\u{fffd}");
@@ -80,9 +102,16 @@ fn numbers_convert_as_the_standard_library_does() {
         let whole = rng.i128(..) >> rng.u8(50..128);
         let fraction: String = (0..rng.u8(..12)).map(|_| rng.digit(10)).collect();
         let text = if fraction.is_empty() { whole.to_string() } else { format!("{whole}.{fraction}") };
-        let number = Cursor::new(text.as_bytes()).number().unwrap();
-        assert_eq!(number.as_f64(), text.parse::<f64>().unwrap(), "{text}");
-        assert_eq!(number.as_short_integer(), text.parse::<i64>().ok().filter(|n| n.unsigned_abs() < 10u64.pow(18)));
+        let ahead = window(text.as_bytes(), 0);
+        let short = Number::short(&ahead);
+        assert_eq!(short.is_some(), text.len() < 16, "{text}");
+        for number in short.into_iter().chain(Cursor::new(text.as_bytes()).number()) {
+            assert_eq!(number.as_f64(), text.parse::<f64>().unwrap(), "{text}");
+            assert_eq!(
+                number.as_short_integer(),
+                text.parse::<i64>().ok().filter(|n| n.unsigned_abs() < 10u64.pow(18))
+            );
+        }
     }
 }
 

@@ -172,6 +172,10 @@ impl Segment {
 }
 
 impl Parked {
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
     /// Takes the first `len` bytes, which must end at a mark.
     pub fn split_to(&mut self, len: usize) -> Self {
         let mut front = Self::default();

@@ -205,3 +205,46 @@ fn any_as_text<'de: 'a, 'a, D: serde::Deserializer<'de>>(deserializer: D) -> Res
         _ => json.into(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Skipper;
+
+    impl<'a> DataReader<'a> for Skipper {
+        fn read(&mut self, _: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+            cursor.value().map(drop)
+        }
+    }
+
+    #[test]
+    fn a_line_means_the_same_whatever_came_before_it() {
+        let openings =
+            [r#"{"type":"RECORD","record":{"stream":"a","#, r#"{"record":{"#, r#"{"record":{"emitted_at":7,"#];
+        let closings = [
+            "}}",
+            r#","emitted_at":1}}"#,
+            r#","emitted_at":12}}"#,
+            r#","stream":"b","meta":{}},"type":"LOG"}"#,
+            r#","data":{"second":1}}}"#,
+            r#"},"record":{"data":null}}"#,
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        let line = |number: usize| {
+            let data = if rng.u8(..9) == 0 { "null".into() } else { format!(r#"{{"n":{}}}"#, number % 2) };
+            format!(r#"{}"data":{data}{}"#, openings[number / 20 % 3], rng.choice(closings).unwrap())
+        };
+        let lines: Vec<_> = (0..5_000).map(line).collect();
+        fn parts<'a>(parser: &mut LineParser<'a>, line: &'a str) -> String {
+            let (mut cursor, mut message) = (Cursor::new(line.as_bytes()), Envelope::default());
+            parser.parse(&mut cursor, &mut message, &mut Skipper).unwrap();
+            let Envelope { kind, stream, data, emitted_at, meta, .. } = message;
+            format!("{:?}", (kind, stream, data, emitted_at, meta, cursor.position()))
+        }
+        let mut parser = LineParser::default();
+        for line in &lines {
+            assert_eq!(parts(&mut parser, line), parts(&mut LineParser::default(), line), "{line}");
+        }
+    }
+}

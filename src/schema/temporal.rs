@@ -355,6 +355,25 @@ mod tests {
     }
 
     #[test]
+    fn usual_spellings_mean_what_they_mean_to_the_general_reader() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let meaning = |moment: Moment| {
+            (moment.days(), moment.micros(true), moment.micros(false), moment.clock.map(|clock| clock.has_zone()))
+        };
+        for _ in 0..50_000 {
+            let fraction = &".1234567891"[..rng.usize(..12)];
+            let zone = rng.choice(["", "Z", "+02:30", "-17:59"]).unwrap();
+            let mut text = format!("2024-02-29T23:59:59{fraction}{zone}").into_bytes();
+            text.truncate(rng.usize(10..60));
+            for _ in 0..rng.u8(..3) {
+                let at = rng.usize(..text.len());
+                text[at] = *rng.choice(b"0123456789:+-./ TZ").unwrap();
+            }
+            assert_eq!(moment(&text).map(meaning), any_moment(&text).map(meaning), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
     fn other_spellings_name_the_same_instant() {
         for text in [
             "2024/3/5 12:00",

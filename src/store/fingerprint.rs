@@ -16,7 +16,7 @@ pub struct Fingerprinter(Digest);
 impl Fingerprint {
     /// That of the parts laid end to end.
     pub fn of_parts(parts: &[Part]) -> Self {
-        parts.iter().fold(Self::default(), |front, Part { fingerprint: back, .. }| Self {
+        let join = |front: Self, back: Self| Self {
             size: front.size + back.size,
             crc32c: crc_fast::checksum_combine(
                 CrcAlgorithm::Crc32Iscsi,
@@ -24,7 +24,8 @@ impl Fingerprint {
                 back.crc32c.into(),
                 back.size,
             ) as u32,
-        })
+        };
+        parts.iter().map(|part| part.fingerprint).reduce(join).unwrap_or_default()
     }
 }
 

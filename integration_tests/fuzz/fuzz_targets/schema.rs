@@ -15,11 +15,17 @@ fn write(format: Format, stream: &ConfiguredStream, records: &[&str]) -> Vec<u8>
     for record in records {
         let mut cursor = Cursor::new(record.as_bytes());
         writer.read(&layout, &mut cursor).unwrap();
-        writer.write(&layout, cursor.span_from(0), &Metadata { raw_id: &RawId::first(), extracted_at: 0, changes: &[] }, &mut rows);
+        writer.write(
+            &layout,
+            cursor.span_from(0),
+            &Metadata { raw_id: &RawId::first(), extracted_at: 0, changes: &[] },
+            &mut rows,
+        );
     }
     let (mut spool, mut framer) = (Spool::new(&Spill::new(usize::MAX)), Framer::default());
     spool.copy(&rows);
-    let piece = layout.encode(vec![Chunk { bytes: spool.take(), rows: records.len() as u64 }]).unwrap();
+    let piece =
+        layout.encode(None, vec![Chunk { bytes: spool.take(), rows: records.len() as u64, number: 0 }]).unwrap();
     let mut bytes = framer.add(&layout, piece).unwrap();
     bytes.push(framer.finish(&layout).unwrap());
     bytes.concat()
@@ -40,7 +46,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Err(error) => assert!(format!("{error:?}").contains("recursion limit"), "{error:?}"),
     }
 
-    let options = gcs_connector::format::parquet::Options { codec: Codec::None, row_group_size: 1 << 20, page_size: 256, dictionary_size: Some(64) };
-    let parquet = SerializedFileReader::new(bytes::Bytes::from(write(Format::Parquet(options), &stream, &records))).unwrap();
+    let options = gcs_connector::format::parquet::Options {
+        codec: Codec::None,
+        row_group_size: 1 << 20,
+        page_size: 256,
+        dictionary_size: Some(64),
+    };
+    let parquet =
+        SerializedFileReader::new(bytes::Bytes::from(write(Format::Parquet(options), &stream, &records))).unwrap();
     assert_eq!(parquet.get_row_iter(None).unwrap().map(Result::unwrap).count(), records.len());
 });

@@ -108,6 +108,15 @@ fn the_block_size_bounds_row_groups() {
 }
 
 #[test]
+fn row_groups_that_are_encoded_while_they_fill_keep_their_order_and_their_dictionary() {
+    let note = |id: usize| format!("{:0200}", if id % 20_000 < 15_000 { id % 50 } else { id });
+    let format = parquet().with("block_size_mb", 16).with("dictionary_page_size_kb", 64);
+    let file = read::parquet_file(&file_of(format, &(0..45_000).map(note).collect::<Vec<_>>()));
+    let groups = file.metadata().row_groups();
+    assert!(groups.len() > 1 && groups[0].column(NOTE_COLUMN).dictionary_page_offset().is_some());
+}
+
+#[test]
 fn the_page_size_bounds_pages() {
     let pages = note_pages(&file_of(parquet().with("page_size_kb", 8).with("dictionary_encoding", false), &prose()));
     let sizes: Vec<_> = pages.iter().map(|page| page.buffer().len()).collect();

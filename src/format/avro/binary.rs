@@ -5,22 +5,35 @@ use crate::json::{append_first, window};
 /// Branch 1 of a union of null and one type.
 pub const PRESENT: u8 = 1 << 1;
 
-/// The low seven bits of each byte.
-const PAYLOAD: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+/// The bit of each byte that says another follows.
+const MORE: u32 = 0x8080_8080;
 
-/// Spreads and packs with shifts: a loop would branch on the length, which cannot be predicted.
+/// Goes four bytes at a time, with shifts: a loop would branch on the length, which cannot be predicted.
 #[inline(always)]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
-    let zigzag = zigzag(value);
-    if zigzag >> 56 != 0 {
-        return write_varint(zigzag, out);
+    let mut zigzag = zigzag(value);
+    while zigzag >> 28 != 0 {
+        out.extend_from_slice(&(spread(zigzag as u32) | MORE).to_le_bytes());
+        zigzag >>= 28;
     }
-    let halves = zigzag & 0x0fff_ffff | (zigzag >> 28) << 32;
-    let quarters = halves & 0x0000_3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
-    let groups = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
-    let extra_bytes = (groups | 1).ilog2() / 8;
-    let bytes = (groups | !PAYLOAD & ((1 << (8 * extra_bytes)) - 1)).to_le_bytes();
-    append_first(out, &bytes, 1 + extra_bytes as usize);
+    let groups = spread(zigzag as u32);
+    let nonzero = (groups + !MORE) & MORE;
+    let more = nonzero >> 8 | nonzero >> 16 | nonzero >> 24;
+    append_first(out, &(groups | more).to_le_bytes(), (more ^ MORE).trailing_zeros() as usize / 8 + 1);
+}
+
+/// The low 28 bits, seven to a byte.
+#[inline(always)]
+fn spread(bits: u32) -> u32 {
+    let halves = bits & 0x3fff | (bits & 0x0fff_c000) << 2;
+    halves + (halves & 0x3f80_3f80)
+}
+
+/// Undoes `spread`, and ignores the high bit of each byte.
+#[inline(always)]
+fn gather(groups: u32) -> u32 {
+    let halves = groups & 0x007f_007f | (groups & 0x7f00_7f00) >> 1;
+    halves & 0x3fff | (halves >> 16) << 14
 }
 
 /// For a value that is the same in every row, where a loop's branches cost nothing.
@@ -46,19 +59,16 @@ pub fn write_varint(mut value: u64, out: &mut Vec<u8>) {
 /// Reads what `write_long` wrote, and moves past it.
 #[inline(always)]
 pub fn read_long(bytes: &mut &[u8]) -> i64 {
-    let word = u64::from_le_bytes(window(bytes, 0));
-    let ends = !word & !PAYLOAD;
-    let groups = word & PAYLOAD & (ends ^ ends.wrapping_sub(1));
-    let quarters = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
-    let halves = quarters & 0x0000_3fff_0000_3fff | (quarters & 0x3fff_0000_3fff_0000) >> 2;
-    let mut zigzag = halves & 0x0fff_ffff | (halves >> 32) << 28;
-    if ends == 0 {
-        let [ninth, tenth] = window(bytes, 8);
-        let continues = ninth >> 7;
-        zigzag |= u64::from(ninth & 0x7f) << 56 | u64::from(tenth & continues) << 63;
-        *bytes = &bytes[9 + usize::from(continues)..];
-    } else {
-        *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
+    let (mut zigzag, mut shift) = (0, 0);
+    loop {
+        let word = u32::from_le_bytes(window(bytes, 0));
+        let ends = !word & MORE;
+        if ends != 0 {
+            zigzag |= u64::from(gather(word & (ends ^ (ends - 1)))) << shift;
+            *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
+            break;
+        }
+        (zigzag, shift, *bytes) = (zigzag | u64::from(gather(word)) << shift, shift + 28, &bytes[4..]);
     }
     (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }

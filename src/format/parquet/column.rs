@@ -6,7 +6,7 @@ use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::column::page::{CompressedPage, Page as PageContent, PageWriter};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
-use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::{Dictionary, PageOrder};
 use super::statistics::Bounds;
@@ -15,11 +15,11 @@ use super::{Options, hybrid};
 use crate::error::Result;
 use crate::format::codec::Codec;
 
-pub struct ColumnChunk<'a> {
-    column: &'a ColumnDescriptor,
+pub struct ColumnChunk {
+    column: ColumnDescPtr,
     codec: Codec,
     dictionary: Option<Mutex<Dictionary>>,
-    rows: u64,
+    expected_rows: u64,
 }
 
 /// A page with its header.
@@ -38,14 +38,14 @@ pub struct ColumnSummary {
     bounds: Bounds,
 }
 
-impl<'a> ColumnChunk<'a> {
-    pub fn new(column: &'a ColumnDescriptor, options: &Options, rows: u64) -> Self {
+impl ColumnChunk {
+    pub fn new(column: ColumnDescPtr, options: &Options, expected_rows: u64) -> Self {
         let dictionary_size = options.dictionary_size.filter(|_| column.physical_type() != Physical::BOOLEAN);
         Self {
             column,
             codec: options.codec,
             dictionary: dictionary_size.map(|size| Mutex::new(Dictionary::new(size))),
-            rows,
+            expected_rows,
         }
     }
 
@@ -97,7 +97,8 @@ impl<'a> ColumnChunk<'a> {
         };
         // A page of nulls alone has no values to encode either way.
         let mut dictionary = self.dictionary.as_ref().filter(|_| count > 0)?.lock();
-        let indices = dictionary.index(order, values.plain(), width, count, count * self.rows as usize / rows)?;
+        let indices =
+            dictionary.index(order, values.plain(), width, count, count * self.expected_rows as usize / rows)?;
         Some((indices, hybrid::bit_width(dictionary.len() as u32 - 1).max(1)))
     }
 

@@ -14,9 +14,10 @@ mod values;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor};
 use rayon::iter::{IntoParallelIterator, ParallelBridge, ParallelIterator};
 
 use self::column::{ColumnChunk, ColumnSummary, Page};
@@ -42,6 +43,19 @@ pub(super) struct RowGroups {
     options: Options,
     schema: SchemaDescPtr,
     shapes: Vec<Shape>,
+}
+
+/// A row group that is being encoded, a chunk at a time and in any order.
+pub struct Draft {
+    columns: Vec<ColumnChunk>,
+    encoded: Mutex<Vec<EncodedChunk>>,
+}
+
+struct EncodedChunk {
+    number: usize,
+    rows: u64,
+    /// A page for each column in turn, as many times over as the page size demands.
+    pages: Vec<Page>,
 }
 
 /// What the footer says of a row group, apart from where it starts.
@@ -84,17 +98,36 @@ impl RowGroups {
         self.options.row_group_size / 4
     }
 
-    /// Appends the row group's bytes to `out`.
-    pub fn encode(&self, chunks: Vec<Chunk>, out: &mut Vec<Bytes>) -> Result<RowGroup> {
-        let rows = chunks.iter().map(|chunk| chunk.rows).sum();
-        let columns: Vec<_> =
-            self.schema.columns().iter().map(|column| ColumnChunk::new(column, &self.options, rows)).collect();
+    /// The expected number of rows decides which columns get a dictionary.
+    pub fn draft(&self, expected_rows: u64) -> Draft {
+        let column = |column: &ColumnDescPtr| ColumnChunk::new(column.clone(), &self.options, expected_rows);
+        Draft { columns: self.schema.columns().iter().map(column).collect(), encoded: Mutex::default() }
+    }
+
+    pub fn add(&self, draft: &Draft, Chunk { bytes, rows, number }: Chunk) -> Result<()> {
+        let (bytes, columns) = (bytes.into_contiguous()?, &draft.columns);
+        let mut pages = Vec::with_capacity(columns.len());
+        let mut shredder = Shredder::new(&bytes, rows as usize, &self.shapes, columns.len());
+        while let Some(row_count) = shredder.next_page(self.options.page_size) {
+            let order = (number, pages.len());
+            for (column, values) in columns.iter().zip(shredder.columns()) {
+                pages.push(column.encode_page(order, values, row_count)?);
+            }
+        }
+        draft.encoded.lock().push(EncodedChunk { number, rows, pages });
+        Ok(())
+    }
+
+    /// Adds the last chunks, and appends the row group's bytes to `out`.
+    pub fn encode(&self, draft: Option<Draft>, chunks: Vec<Chunk>, out: &mut Vec<Bytes>) -> Result<RowGroup> {
+        let draft = draft.unwrap_or_else(|| self.draft(chunks.iter().map(|chunk| chunk.rows).sum()));
         // The bridge hands chunks out in order, which lets a dictionary that is full close early.
-        let encode = |(number, chunk)| Ok((number, self.encode_chunk(number, chunk, &columns)?));
-        let mut encoded: Vec<_> = chunks.into_iter().enumerate().par_bridge().map(encode).collect::<Result<_>>()?;
-        encoded.sort_unstable_by_key(|(number, _)| *number);
-        let mut columns: Vec<_> = columns.into_iter().map(|column| (column, Vec::new())).collect();
-        for (_, pages) in encoded {
+        chunks.into_iter().par_bridge().try_for_each(|chunk| self.add(&draft, chunk))?;
+        let mut encoded = draft.encoded.into_inner();
+        encoded.sort_unstable_by_key(|chunk| chunk.number);
+        let rows = encoded.iter().map(|chunk| chunk.rows).sum();
+        let mut columns: Vec<_> = draft.columns.into_iter().map(|column| (column, Vec::new())).collect();
+        for EncodedChunk { pages, .. } in encoded {
             let count = columns.len();
             pages.into_iter().enumerate().for_each(|(place, page)| columns[place % count].1.push(page));
         }
@@ -103,20 +136,6 @@ impl RowGroups {
         let (bytes, columns): (Vec<_>, _) = finished.into_iter().unzip();
         out.extend(bytes.into_iter().flatten());
         Ok(RowGroup { rows, columns })
-    }
-
-    /// A page for each column in turn, as many times over as the page size demands.
-    fn encode_chunk(&self, number: usize, chunk: Chunk, columns: &[ColumnChunk]) -> Result<Vec<Page>> {
-        let rows = chunk.bytes.into_contiguous()?;
-        let mut pages = Vec::with_capacity(columns.len());
-        let mut shredder = Shredder::new(&rows, chunk.rows as usize, &self.shapes, columns.len());
-        while let Some(row_count) = shredder.next_page(self.options.page_size) {
-            let order = (number, pages.len());
-            for (column, values) in columns.iter().zip(shredder.columns()) {
-                pages.push(column.encode_page(order, values, row_count)?);
-            }
-        }
-        Ok(pages)
     }
 
     pub fn footer(&self, groups: Vec<(u64, RowGroup)>) -> Result<Bytes> {
