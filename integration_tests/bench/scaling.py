@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import workloads
@@ -139,12 +140,25 @@ def sockets(destination: Destination) -> None:
             report(f"four sockets, {format}", pairs[0][1], f"{ratio:.2f} times as fast as stdin")
 
 
+def beside_duckdb(label: str, ours: Run, theirs: Callable[[], tuple[float, int]]) -> None:
+    seconds = statistics.median(theirs()[0] for _ in range(3))
+    report(label, ours, f"{seconds / ours.seconds:.2f} times as fast as DuckDB")
+
+
 def partitions(destination: Destination) -> None:
     folder = workloads.folder("days", 400)
     ours = median(lambda: destination.write(folder, PARQUET, {"gcs_path_format": "day=${FIELD:day:%Y-%m-%d}/"}))
+    beside_duckdb(
+        "365 days in random order", ours, partial(run_peer, "duckdb-by-day", PARQUET, folder, destination.bucket)
+    )
 
-    theirs = statistics.median(run_peer("duckdb-partitioned", PARQUET, folder, destination.bucket)[0] for _ in range(3))
-    report("365 days in random order", ours, f"{theirs / ours.seconds:.2f} times as fast as DuckDB")
+
+def interleaved(destination: Destination) -> None:
+    """Here the peer also writes a file for each stream."""
+    folder = workloads.folder("200-streams", 200)
+    for format in ("jsonl", "csv", PARQUET):
+        theirs = partial(run_peer, "duckdb-by-stream", format, folder, destination.bucket)
+        beside_duckdb(f"200 streams, {format}", median(partial(destination.write, folder, format)), theirs)
 
 
 def many_partitions(destination: Destination) -> None:
@@ -189,7 +203,8 @@ def stages(destination: Destination) -> None:
 
 
 def main() -> None:
-    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions, many_partitions, stages]
+    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions]
+    cases += [interleaved, many_partitions, stages]
     by_name = {case.__name__.replace("_", "-"): case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
