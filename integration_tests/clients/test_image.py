@@ -66,7 +66,7 @@ def run_as_the_platform(lake, arguments, lines, image=IMAGE):
     return int((lake.folder / "exitCode.txt").read_text()), stdout.result(), stderr.result()
 
 
-@pytest.mark.parametrize(("image", "megabytes"), [(IMAGE, 50), (SOURCE_IMAGE, 80)])
+@pytest.mark.parametrize(("image", "megabytes"), [(IMAGE, 50), (SOURCE_IMAGE, 60)])
 def test_image_is_small(image, megabytes):
     [facts] = json.loads(subprocess.check_output(["podman", "image", "inspect", image]))
     assert facts["Size"] < megabytes * 1_000_000
