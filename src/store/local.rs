@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 
 use super::download::replaced;
 use super::{Attributes, Entry, ObjectInfo, Page, Part, Payload, Store, UploadId, sha256_hex};
@@ -43,7 +44,9 @@ impl LocalStore {
         &self,
         work: impl FnOnce(Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.clone();
+        // Each call at work takes a thread, and hundreds of those take more memory than their files.
+ static TURNS: Semaphore = Semaphore::const_new(16);
+ let (store, _turn) = (self.clone(), TURNS.acquire().await);
         tokio::task::spawn_blocking(move || work(store)).await?.map_err(|error| {
             let folder = self.root.display();
             match error.kind() {
