@@ -1,6 +1,7 @@
 //! What every program does around its work: threads, signals and the exit code.
 
 use std::cell::Cell;
+use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{ExitCode, Termination};
 
@@ -19,11 +20,11 @@ thread_local! {
 /// Runs `work`, and hands its error or a panic to `report`.
 pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Termination>>) -> ExitCode {
     std::panic::set_hook(Box::new(move |panic| {
-        // The panic's own text could quote a record.
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
         if IS_CATCHING.get() {
             return;
         }
+        // The panic's own text could quote a record.
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
         report(&Error::system(format!("Internal error at {place}. This is a bug in gcs-connector; please report it.")));
         std::process::exit(1);
     }));
@@ -89,9 +90,13 @@ pub fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
     receiver
 }
 
-/// The default of 64 KiB makes both ends sleep and wake for every few records.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, crate::memory::MIB);
+/// Returns whether it could. The default of 64 KiB makes both ends sleep and wake for every few records.
+#[cfg(target_os = "linux")]
+pub fn widen_pipe(pipe: impl AsFd) -> bool {
+    rustix::pipe::fcntl_setpipe_size(pipe, crate::memory::MIB).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn widen_pipe(_: impl AsFd) -> bool {
+    false
 }

@@ -8,6 +8,7 @@ use rustix::buffer::spare_capacity;
 use rustix::io::{Result, ioctl_fionread, read, retry_on_intr};
 
 use crate::memory::KIB;
+use crate::process::widen_pipe;
 
 /// Few, since Linux allows each user 64 MiB of pipes.
 const MAX_RELAYS: usize = 4;
@@ -40,7 +41,7 @@ pub struct Parcel {
 impl Backlog {
     /// It never has a parcel unless the source is a pipe, and the system is Linux.
     pub fn of(source: BorrowedFd) -> Self {
-        Self { allowed: if system::widen(source).is_ok() { MAX_RELAYS } else { 0 }, ..Self::default() }
+        Self { allowed: if widen_pipe(source) { MAX_RELAYS } else { 0 }, ..Self::default() }
     }
 
     /// At most `room` bytes, if many are waiting.
@@ -64,9 +65,9 @@ impl Backlog {
         let relay = idle.or_else(|| {
             self.allowed -= 1;
             let (outlet, inlet) = rustix::pipe::pipe().ok()?;
-            system::widen(&inlet).ok().map(|_| Relay { outlet, inlet })
+            widen_pipe(&inlet).then_some(Relay { outlet, inlet })
         })?;
-        system::move_pages(source, &relay.inlet, waiting - TAIL).ok().map(|len| (relay, len))
+        move_pages(source, &relay.inlet, waiting - TAIL).ok().map(|len| (relay, len))
     }
 }
 
@@ -84,33 +85,13 @@ impl Parcel {
 }
 
 #[cfg(target_os = "linux")]
-mod system {
-    use std::os::fd::AsFd;
-
-    use rustix::io::Result;
-    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
-
-    /// The default of 64 KiB makes both ends sleep and wake for every few records.
-    pub fn widen(pipe: impl AsFd) -> Result<usize> {
-        fcntl_setpipe_size(pipe, crate::memory::MIB)
-    }
-
-    pub fn move_pages(from: impl AsFd, to: impl AsFd, most: usize) -> Result<usize> {
-        splice(from, None, to, None, most, SpliceFlags::NONBLOCK)
-    }
+fn move_pages(from: BorrowedFd, to: &OwnedFd, most: usize) -> Result<usize> {
+    rustix::pipe::splice(from, None, to, None, most, rustix::pipe::SpliceFlags::NONBLOCK)
 }
 
 #[cfg(not(target_os = "linux"))]
-mod system {
-    use rustix::io::{Errno, Result};
-
-    pub fn widen<P>(_: P) -> Result<usize> {
-        Err(Errno::NOSYS)
-    }
-
-    pub fn move_pages<F, T>(_: F, _: T, _: usize) -> Result<usize> {
-        Err(Errno::NOSYS)
-    }
+fn move_pages(_: BorrowedFd, _: &OwnedFd, _: usize) -> Result<usize> {
+    Err(rustix::io::Errno::NOSYS)
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -368,12 +368,8 @@ impl Sequencer {
     async fn conclude(self) -> Result<()> {
         let Self { job, lanes, summary, failure, .. } = self;
         drop(lanes);
-        let left_open = job.uploader.settle().await;
-        if left_open > 0 {
-            output::warn(&format!(
-                "{left_open} unfinished upload(s) could not be aborted, and GCS bills their parts. Grant \
-                 storage.multipartUploads.abort, and give the bucket an AbortIncompleteMultipartUpload lifecycle rule."
-            ));
+        if let Some(warning) = job.uploader.settle().await {
+            output::warn(&warning);
         }
         summary.report(failure.is_none());
         failure.map_or(Ok(()), Err)

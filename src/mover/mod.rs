@@ -40,12 +40,8 @@ pub async fn run(config_file: &Path) -> Result<()> {
             Err(Error::transient("Stopped by a signal. Files that were not stored are kept; run again to go on."))
         }
     };
-    let left_open = mover.sender.uploader.settle().await;
-    if left_open > 0 {
-        mover.log.warn(&format!(
-            "Uploads left unfinished, whose parts GCS bills: {left_open}. Allow storage.multipartUploads.abort, \
-             or have a lifecycle rule clear them."
-        ));
+    if let Some(warning) = mover.sender.uploader.settle().await {
+        mover.log.warn(&warning);
     }
     mover.log.announce(&mover.progress.conclude(&mover.gcs));
     result.inspect_err(|error| mover.log.record("ERROR", &error.message))

@@ -38,7 +38,8 @@ impl Scan<'_> {
         let mut feed = Feed::new(objects.clone(), self.stream.format.access(), self.ahead);
         let ((sender, steps), runtime) = (record::steps(), Handle::current());
         std::thread::scope(|scope| {
-            let walk = move |objects: &[Arc<Object>]| {
+            let objects = &objects;
+            let walk = move || {
                 let _context = runtime.enter();
                 for object in objects {
                     let step = self.read(&mut feed, object, &sender).map_or_else(Step::Failure, |()| Step::FileEnd);
@@ -48,9 +49,9 @@ impl Scan<'_> {
                     }
                 }
             };
-            let (mut walk, objects) = (walk, &objects[..]);
+
             let walker = std::thread::Builder::new().name("walk".into()).stack_size(crate::process::STACK_SIZE);
-            walker.spawn_scoped(scope, move || walk(objects)).map_err(crate::process::no_threads)?;
+            walker.spawn_scoped(scope, walk).map_err(crate::process::no_threads)?;
             // The scope waits for the walker, which may be waiting for a file that is no longer wanted.
             let _release_walker = stop.drop_guard();
             let mut done = 0;

@@ -45,8 +45,8 @@ impl LocalStore {
         work: impl FnOnce(Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         // Each call at work takes a thread, and hundreds of those take more memory than their files.
- static TURNS: Semaphore = Semaphore::const_new(16);
- let (store, _turn) = (self.clone(), TURNS.acquire().await);
+        static TURNS: Semaphore = Semaphore::const_new(16);
+        let (store, _turn) = (self.clone(), TURNS.acquire().await);
         tokio::task::spawn_blocking(move || work(store)).await?.map_err(|error| {
             let folder = self.root.display();
             match error.kind() {

@@ -87,11 +87,17 @@ impl Uploader {
         }
     }
 
-    /// Waits for the aborts of dropped uploads. Returns how many uploads could not be aborted.
-    pub async fn settle(&self) -> usize {
+    /// Waits for the aborts of dropped uploads. Returns a warning if some could not be aborted.
+    pub async fn settle(&self) -> Option<String> {
         self.housekeeping.close();
         let _ = tokio::time::timeout(ABORT_PATIENCE, self.housekeeping.wait()).await;
-        self.open_uploads.load(Relaxed)
+        let left_open = self.open_uploads.load(Relaxed);
+        (left_open > 0).then(|| {
+            format!(
+                "{left_open} unfinished upload(s) could not be aborted, and GCS bills their parts. Grant \
+                 storage.multipartUploads.abort, and give the bucket an AbortIncompleteMultipartUpload lifecycle rule."
+            )
+        })
     }
 }
 
