@@ -150,7 +150,7 @@ def nested_arrays(depth: int) -> Any:
 
 
 ONE_TEXT = record("row", v="string")
-REFUSALS = {
+REFUSALS: dict[str, tuple[Any, ...]] = {
     "rows are not records": ("string", long(1) + sized(sized(b"a"))),
     "does not define the type `other`": (record("row", v="other"), b""),
     "over 127 levels deep": (record("row", v=nested_arrays(200)), b""),

@@ -75,7 +75,7 @@ def test_a_file_without_rows_still_has_columns(files: Files, filetype: str) -> N
 
 @each_format
 def test_a_row_that_does_not_fit_the_catalog_is_named_by_its_number(files: Files, filetype: str) -> None:
-    rows = [{"id": i, "name": "text" if i == 20_000 else None, "tags": []} for i in range(1, 30_000)]
+    rows: list[dict] = [{"id": i, "name": "text" if i == 20_000 else None, "tags": []} for i in range(1, 30_000)]
     files.path("a").write_bytes(content(filetype, pa.Table.from_pylist(rows, TABLE.schema)))
     schema = '{"id": "integer", "name": "integer", "tags": "array"}'
     assert (
