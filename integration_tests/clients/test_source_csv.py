@@ -99,6 +99,21 @@ def test_a_refusal_names_the_file_the_cause_and_the_option(files, content, optio
     assert all(word in error for word in ["gs://lake/a.csv", *words]) and "hidden" not in error, error
 
 
+@pytest.mark.parametrize("content", ["2,hidden\n", "2,hidden\n3,Bo\n"])
+def test_a_file_without_its_header_is_refused(files, content):
+    error = read(files, content, {"input_schema": '{"id": "string", "city": "string"}'}).error
+    assert "`header_definition`" in error and "hidden" not in error
+
+
+def test_small_integers_are_not_taken_for_seconds_since_1970(files):
+    rows = read(files, "id,at\n1,1700000000\n", timestamp_format="%s").rows
+    assert rows == [{"id": "1", "at": "2023-11-14T22:13:20+00:00"}]
+
+
+def test_a_filter_of_blanks_does_not_mean_every_file(files):
+    assert "object_names`" in read(files, "id\n1\n", {"object_names": [""]}).error
+
+
 def test_a_title_is_refused_even_where_bad_rows_are_skipped(files):
     settings = SKIP | {"input_schema": '{"id": "string"}'}
     assert "`skip_rows_before_header`" in read(files, "Sales\nid,city\n1,x\n", settings).error
@@ -199,6 +214,7 @@ def test_dates_in_a_given_format_become_iso(files):
     [
         {"date_format": "dd/MM/yyyy"},
         {"date_format": "%Q"},
+        {"timestamp_format": "%F %T %Z"},
         {"timestamp_format": "%d.%m.%Y"},
         {"delimiter": "ab"},
         {"encoding": "x"},

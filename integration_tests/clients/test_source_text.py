@@ -58,6 +58,8 @@ def test_a_column_that_comes_after_the_sample_is_not_lost(files):
         '{"id":',
         "{",
         "[3]",
+        '{\n "id": 3,',
+        '{"id": 3,\n "x": NaN,\n "items": [\n  {"id": 4}\n ]\n}',
         '{"id": 3},',
         '{\n  "id": hidden,\n  "x": [\n    {"id": 3}\n  ]\n}',
     ],
@@ -68,6 +70,11 @@ def test_a_bad_json_row_is_named_or_skipped_alone(files, bad):
     assert "gs://lake/a: line 2 " in error and "hidden" not in error
     outcome = read(files, content, **SKIP)
     assert outcome.rows == [{"id": 1}, {"id": 2}] and "1 bad row" in outcome.warnings[0]
+
+
+def test_a_bad_object_among_others_on_its_line_is_skipped_alone_or_fails(files):
+    assert read(files, '{"id":1}{"id":NaN}{"id":2}{"id":3{"id":4}', **SKIP).rows == [{"id": 1}, {"id": 2}, {"id": 4}]
+    assert "cannot be told" in read(files, '{"id":1}{"id":"x}{"id":2}{"id":3}', **SKIP).error
 
 
 def test_a_bad_item_of_an_array_is_skipped_only_if_its_end_is_clear(files):
@@ -94,7 +101,7 @@ def test_json_that_cannot_be_read_says_why(files, content, cause):
 
 def test_json_dates_in_a_given_format_become_iso(files):
     format = {"filetype": "jsonl", "date_format": "%m/%d/%y", "timestamp_format": "%m/%d/%Y %I:%M %p"}
-    content = '{"day": "02\\/29\\/24", "at": "02/29/2024 01:30 PM"}\n{"day": null}'
+    content = '{"day": "02\\/29\\/24", "at": "02/29/2024 01:30 PM"}\n{"day": ""}'
     assert read(files, content, format).rows == [{"day": "2024-02-29", "at": "2024-02-29T13:30:00"}, {"day": None}]
 
 

@@ -34,8 +34,16 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(settings: &Settings, start: Option<DateTime<Utc>>, shard: Shard) -> Result<Self> {
-        let texts =
-            |name| settings.texts(name).map(|texts| texts.into_iter().flatten().filter(|text| !text.trim().is_empty()));
+        let texts = |name| {
+            let mut texts = settings.texts(name)?.unwrap_or_default();
+            let is_given = !texts.is_empty();
+            texts.retain(|text| !text.trim().is_empty());
+            // An unset variable in a template must not come to mean the whole bucket.
+            match is_given && texts.is_empty() {
+                true => Err(settings.invalid(name, "has only blanks. Fill it in, or leave it out")),
+                false => Ok(texts.into_iter()),
+            }
+        };
         let glob = |text: String| match glob::compile(text.trim()) {
             Some(regex) => Ok((regex, glob::prefix(text.trim()).into())),
             None => Err(settings.invalid("globs", format!("has `{text}`, whose `[…]` or `{{…}}` is not well formed"))),

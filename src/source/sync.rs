@@ -13,7 +13,7 @@ use super::files::Files;
 use super::object::Feed;
 use super::record::{Notes, Selection};
 use super::scan::{Event, Scan};
-use super::state::{History, Progress, Standing, SyncMark};
+use super::state::{History, Progress, Standing};
 use super::stop::interrupted;
 use crate::error::{Error, Result};
 use crate::protocol::catalog::{ConfiguredStream, SyncMode};
@@ -80,7 +80,8 @@ impl<'a> StreamSync<'a> {
             ))
         };
         let schema: Value = serde_json::from_str(schema).map_err(too_deep)?;
-        let sync_id = configured.sync_id.filter(|_| !configured.is_from_pyairbyte());
+        // An incremental state covers files of earlier syncs, so no full refresh may resume from it.
+        let sync_id = configured.sync_id.filter(|_| !is_incremental && !configured.is_from_pyairbyte());
         let history = History::new(&stream.name, state)?;
         Ok(Self {
             source,
@@ -103,7 +104,7 @@ impl<'a> StreamSync<'a> {
         self.stream.format.admit(&files)?;
         let is_first = self.progress.is_none();
         if let Some(last) = self.progress.take() {
-            self.history = History::new(&self.stream.name, Some(&last.state(self.mark(false))))?;
+            self.history = History::new(&self.stream.name, Some(&last.state(self.sync_id)))?;
         }
         let mut progress = self.history.judge(files, self.stream.lateness);
         let starts_here = self.stream.starts_at_latest && self.history.is_empty();
@@ -115,7 +116,7 @@ impl<'a> StreamSync<'a> {
         notes.report(&self.stream.name);
         self.has_caught_up |= progress.with_standing(Standing::Unread).next().is_none();
         if self.follows && (self.files > self.checkpoint.2 || (is_first && starts_here)) {
-            self.send_state(&progress, false);
+            self.send_state(&progress);
         }
         self.progress = Some(progress);
         result
@@ -148,7 +149,7 @@ impl<'a> StreamSync<'a> {
                 }
             }
             if self.files > self.checkpoint.2 && self.checkpoint.0.elapsed() >= STATE_INTERVAL {
-                self.send_state(progress, false);
+                self.send_state(progress);
             }
             let (name, done) = (&self.stream.name, unread.len() - places.len());
             output::show_progress(|| format!("{name}: {} records, {done} of {} files", self.records, unread.len()));
@@ -162,7 +163,7 @@ impl<'a> StreamSync<'a> {
         let is_whole = self.has_caught_up || (self.follows && self.is_incremental);
         let result = result.and_then(|()| if is_whole { Ok(()) } else { Err(interrupted()) });
         if let Some(progress) = self.progress.take() {
-            self.send_state(&progress, result.is_ok());
+            self.send_state(&progress);
             output::info(&format!(
                 "Stream `{}`: read {} record(s) from {} file(s).",
                 self.stream.name, self.records, self.files
@@ -171,13 +172,9 @@ impl<'a> StreamSync<'a> {
         result
     }
 
-    fn mark(&self, is_finished: bool) -> SyncMark {
-        // An incremental state covers files of earlier syncs, so no full refresh may resume from it.
-        SyncMark { sync_id: self.sync_id, is_finished: is_finished || self.is_incremental }
-    }
-
-    fn send_state(&mut self, progress: &Progress, is_finished: bool) {
-        let stream = json!({"stream_descriptor": {"name": self.stream.name}, "stream_state": progress.state(self.mark(is_finished))});
+    fn send_state(&mut self, progress: &Progress) {
+        let stream =
+            json!({"stream_descriptor": {"name": self.stream.name}, "stream_state": progress.state(self.sync_id)});
         let stats = json!({"recordCount": (self.records - self.checkpoint.1) as f64});
         output::send(&json!({"type": "STATE", "state": {"type": "STREAM", "stream": stream, "sourceStats": stats}}));
         self.checkpoint = (Instant::now(), self.records, self.files);

@@ -97,7 +97,7 @@ fn a_full_refresh_resumes_only_from_an_attempt_of_the_same_sync() {
         (sync(Some(5)), true, sync(Some(5)), rest),
         (sync(Some(5)), true, sync(Some(6)), all),
         (sync(Some(5)), false, sync(Some(6)), all),
-        (sync(None), true, sync(None), rest),
+        (sync(None), true, sync(None), all),
         (sync(None), false, sync(None), all),
         ([incremental("items")], true, sync(None), all),
         ([full_refresh("items").with_constant_ids()], false, [full_refresh("items").with_constant_ids()], all),

@@ -98,11 +98,6 @@ impl Casts {
     fn convert(&self, column: &Column, cell: &[u8], is_lenient: bool, out: &mut Vec<u8>) -> bool {
         let (kinds, trimmed) = (column.kinds, cell.trim_ascii());
         if self.dates.converts(column) {
-            // A blank is no date in any spelling, and would only fail in the destination.
-            if trimmed.is_empty() {
-                value::null(out);
-                return true;
-            }
             return self.dates.write(column, cell, out);
         }
         let mut cursor = Cursor::across_lines(trimmed);

@@ -34,6 +34,10 @@ impl Dates {
     pub fn new(settings: &Settings) -> Result<Self> {
         let pattern = |name: &str, example: &str, temporal| {
             let Some(text) = settings.text(name)? else { return Ok(None) };
+            if text.contains("%Z") {
+                let problem = "has `%Z`, but a zone's name does not tell its offset. Use `%z`, or write the name out";
+                return Err(settings.invalid(name, problem));
+            }
             // In Python `%f` is the digits of a fraction; in chrono it is a count of nanoseconds.
             let text = text.replace(".%f", "%.f").replace("%f", "%6f").replace("%z", "%#z");
             let is_whole = |pattern: &Pattern| {
@@ -56,8 +60,13 @@ impl Dates {
         column.temporal.is_some_and(|temporal| self.pattern(temporal).is_some())
     }
 
-    /// Returns whether the text was a date. One that is ISO 8601 already is kept.
+    /// Returns whether the text was a date, or blank. One that is ISO 8601 already is kept.
     pub fn write(&self, column: &Column, text: &[u8], out: &mut Vec<u8>) -> bool {
+        // A blank is no date in any spelling, and would only fail in the destination.
+        if text.trim_ascii().is_empty() {
+            value::null(out);
+            return true;
+        }
         let iso = column.temporal.and_then(|temporal| convert(self.pattern(temporal)?, temporal, text));
         value::string(out, iso.as_ref().map_or(text, |(iso, _)| iso.as_bytes()));
         iso.is_some() || (text.get(4) == Some(&b'-') && temporal::moment(text).is_some())
@@ -67,7 +76,9 @@ impl Dates {
         if *seen == Spelling::Other || text.trim_ascii().is_empty() {
             return;
         }
-        let mut spellings = [Temporal::Date, Temporal::Timestamp].into_iter();
+        // Under `%s` every integer is a time, so only those with the ten digits of this century's suggest one.
+        let is_count = fast_float2::parse::<f64, _>(text.trim_ascii()).is_ok_and(|number| number < 1e9);
+        let mut spellings = [Temporal::Date].into_iter().chain((!is_count).then_some(Temporal::Timestamp));
         let spelling = spellings.find_map(|temporal| convert(self.pattern(temporal)?, temporal, text));
         *seen = match spelling {
             Some((_, spelling)) if *seen == Spelling::Unseen || *seen == spelling => spelling,

@@ -114,6 +114,11 @@ impl Shape {
         self.respelled(names).into_iter().map(|name| self.find(&name, passes_new)).collect()
     }
 
+    /// Whether the catalog has columns, and has never heard of any of these.
+    pub fn knows_none<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> bool {
+        self.respelled(names).iter().all(|name| matches!(self.selection.judge(name), Verdict::New))
+    }
+
     pub fn is_typed_by_user(&self) -> bool {
         self.selection.is_typed_by_user
     }

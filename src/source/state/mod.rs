@@ -47,13 +47,6 @@ pub struct Progress {
     passed_over_until: u64,
 }
 
-/// What a state says about the sync that wrote it.
-#[derive(Clone, Copy)]
-pub struct SyncMark {
-    pub sync_id: Option<i64>,
-    pub is_finished: bool,
-}
-
 fn id(entry: &Entry) -> u64 {
     // A time alone is too coarse to tell two versions apart.
     let etag = entry.etag.as_deref().filter(|_| entry.generation.is_none()).unwrap_or_default();
@@ -75,7 +68,7 @@ impl History {
 
     /// Whether an earlier attempt of this same sync wrote the state. A full refresh resumes from no other.
     pub fn is_of_sync(&self, sync_id: Option<i64>) -> bool {
-        matches!(&self.0, Some(Saved::Own(Own { mark, .. })) if mark.sync_id == sync_id && (sync_id.is_some() || !mark.is_finished))
+        matches!(&self.0, Some(Saved::Own(own)) if sync_id.is_some() && own.sync_id == sync_id)
     }
 
     /// Where the state cannot tell whether a file was read, it is read if it is younger than `lateness`.
@@ -131,11 +124,11 @@ impl Progress {
     }
 
     /// The newest files are listed one by one. Older ones are folded, by time, into counts and checksums.
-    pub fn state(&self, mark: SyncMark) -> Value {
-        self.own(mark, MAX_LISTED).encode()
+    pub fn state(&self, sync_id: Option<i64>) -> Value {
+        self.own(sync_id, MAX_LISTED).encode()
     }
 
-    fn own(&self, mark: SyncMark, max_listed: usize) -> Own {
+    fn own(&self, sync_id: Option<i64>, max_listed: usize) -> Own {
         let read: Vec<_> =
             self.keys.iter().copied().filter(|(.., at)| self.standings[*at] != Standing::Unread).collect();
         let (old, new) = read.split_at(read.len().saturating_sub(max_listed));
@@ -150,7 +143,7 @@ impl Progress {
             ids,
             folds: old.chunks(old.len().div_ceil(MAX_FOLDS).max(1)).map(fold).collect(),
             passed_over_until: passed_over.fold(self.passed_over_until, u64::max),
-            mark,
+            sync_id,
         }
     }
 }

@@ -7,10 +7,9 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::SyncMark;
 use super::upstream::UpstreamHistory;
 use crate::error::{Error, Result};
-use crate::protocol::{parse_json, read_text};
+use crate::protocol::{output, parse_json, read_text};
 
 const VERSION: u64 = 1;
 
@@ -28,7 +27,8 @@ pub struct Own {
     pub folds: Vec<Fold>,
     /// No file up to this version is known to have been read.
     pub passed_over_until: u64,
-    pub mark: SyncMark,
+    /// That of the full refresh that may resume from this state.
+    pub sync_id: Option<i64>,
 }
 
 /// The files after those of the fold before, up to a time and id.
@@ -46,13 +46,16 @@ struct Written {
     folds: String,
     passed_over_until: String,
     sync_id: Option<String>,
-    finished: bool,
 }
 
 pub fn read_states(path: &Path) -> Result<States> {
     let shape = "It must be a list of the `state` parts of the STATE messages that an earlier sync printed.";
     let text = read_text(path, "state")?;
-    let saved = if text.trim().is_empty() { Value::Null } else { parse_json(&text, path, "state", shape)? };
+    if text.trim().is_empty() {
+        output::warn(&format!("The state file {} is empty, so no file counts as read.", path.display()));
+        return Ok(States::new());
+    }
+    let saved: Value = parse_json(&text, path, "state", shape)?;
     let messages = match saved {
         Value::Null => Vec::new(),
         Value::Array(messages) => messages,
@@ -99,8 +102,7 @@ impl Own {
             files: pack(self.ids.iter().copied()),
             folds: pack(folds),
             passed_over_until: self.passed_over_until.to_string(),
-            sync_id: self.mark.sync_id.map(|id| id.to_string()),
-            finished: self.mark.is_finished,
+            sync_id: self.sync_id.map(|id| id.to_string()),
         })
     }
 
@@ -112,7 +114,7 @@ impl Own {
             ids: unpack(&written.files).filter(|ids| ids.is_sorted())?,
             folds: folds.iter().map(|&[time, id, count, sum]| Fold { last: (time as i64, id), count, sum }).collect(),
             passed_over_until: written.passed_over_until.parse().ok()?,
-            mark: SyncMark { sync_id: written.sync_id.and_then(|id| id.parse().ok()), is_finished: written.finished },
+            sync_id: written.sync_id.and_then(|id| id.parse().ok()),
         })
     }
 }

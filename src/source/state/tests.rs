@@ -3,7 +3,6 @@ use serde_json::json;
 
 use super::*;
 
-const MARK: SyncMark = SyncMark { sync_id: None, is_finished: true };
 const LATENESS: TimeDelta = TimeDelta::days(3);
 
 fn file(name: impl ToString, age: TimeDelta) -> Arc<Entry> {
@@ -24,7 +23,7 @@ fn a_state_of_any_number_of_files_stays_small_and_finds_a_late_one() {
     let mut files: Files = (0..150_000).map(|index| file(index, TimeDelta::seconds(index * 7))).collect();
     let mut progress = History::default().judge(files.clone(), LATENESS);
     progress.standings.fill(Standing::Read);
-    let state = progress.state(MARK);
+    let state = progress.state(None);
     assert!(state.to_string().len() < 1_000_000);
     assert!(unread(&history(&state).judge(files.clone(), LATENESS)).is_empty());
 
@@ -55,14 +54,14 @@ fn no_recent_file_counts_as_read_and_none_may_be_deleted_unless_it_was_read() {
                 progress.standings[*at] = Standing::Read;
                 read.push(progress.files[*at].key.clone());
             }
-            state = progress.own(MARK, 100).encode();
+            state = progress.own(None, 100).encode();
         }
     }
 }
 
 #[test]
 fn a_state_of_version_1_keeps_opening() {
-    let state = json!({"version": 1, "files": "aPq5HzXBbuA=", "folds": "", "passed_over_until": "0", "sync_id": null, "finished": true});
+    let state = json!({"version": 1, "files": "aPq5HzXBbuA=", "folds": "", "passed_over_until": "0", "sync_id": null});
     let at = |generation| Arc::new(Entry { generation: Some(generation), ..(*file("in/a.csv", LATENESS)).clone() });
     assert_eq!(history(&state).judge(vec![at(7), at(8)], LATENESS).standings, [Standing::Read, Standing::Unread]);
 }

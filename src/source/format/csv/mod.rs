@@ -13,7 +13,7 @@ use self::header::{Header, Names};
 use super::blocks::{Block, Blocks};
 use super::cast::{Casts, Guess};
 use super::{Format, SAMPLE_SIZE};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::settings::Settings;
 use crate::source::object::{Input, encoding};
 use crate::source::record::{Batch, Column, Records};
@@ -126,6 +126,12 @@ impl Format for Csv {
     fn read(&self, input: Input, records: &mut Records) -> Result<()> {
         let Some((Header { dialect, names }, mut blocks)) = self.open(input)? else { return Ok(()) };
         let shape = records.shape();
+        // Its records would be empty, and what was taken for the header may be one of them.
+        if shape.knows_none(names.iter().map(String::as_str)) {
+            return Err(Error::config(
+                "its header names none of the catalog's columns. If it has no header, set the format's `header_definition`; otherwise refresh the schema, or leave the file out with `globs`.",
+            ));
+        }
         let table = Arc::new(Table {
             dialect,
             columns: shape.text_columns(names.iter().map(String::as_str)),

@@ -148,10 +148,7 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
                 let next = layout.past_bad_row(&block.text, at);
                 let problem = describe(fault, &block.text[at..next.unwrap_or(block.text.len())]);
                 let next = next.ok_or_else(|| {
-                    Error::config(format!(
-                        "{} {problem}, and where that item ends cannot be told. Correct it.",
-                        place()
-                    ))
+                    Error::config(format!("{} {problem}, and where it ends cannot be told. Correct it.", place()))
                 })?;
                 sink.reject(place, &problem)?;
                 at = next;

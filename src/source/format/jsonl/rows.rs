@@ -33,13 +33,8 @@ impl Layout {
             let marks: Vec<_> = text[at..end].iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
             return memchr::memmem::find(&marks, b",{").is_none().then_some(end);
         }
-        let mut next = next_line(text, at);
-        // The lines of a pretty-printed object go with it.
-        let is_laid_out = text[at..next].trim_ascii() == b"{";
-        while is_laid_out && next < text.len() && !starts_row(text, next) {
-            next = next_line(text, next);
-        }
-        Some(next)
+        let end = if text[at] == b'{' { past_bad_object(text, at) } else { next_line(text, at) };
+        memchr::memmem::find(&text[at..end], b"}{").is_none().then_some(end)
     }
 
     /// Goes by brackets and quotes alone, so the row need not be valid. An array's item ends after its comma.
@@ -63,13 +58,33 @@ impl Layout {
     }
 }
 
+/// It ends where its braces close, or where another object plainly starts.
+fn past_bad_object(text: &[u8], start: usize) -> usize {
+    let (mut at, mut depth, mut previous) = (start + 1, 1, b'{');
+    while let Some(&byte) = text.get(at) {
+        match byte {
+            b'\n' if depth == 0 => break,
+            b'{' if depth == 0 || text[at - 1] == b'\n' || !b"[,:".contains(&previous) => break,
+            b'{' => depth += 1,
+            b'}' if depth > 0 => depth -= 1,
+            b'"' => at = past_string(text, at + 1).unwrap_or_else(|| next_line(text, at)) - 1,
+            _ => {}
+        }
+        previous = if byte.is_ascii_whitespace() { previous } else { byte };
+        at += 1;
+    }
+    at
+}
+
+/// `None` if it is not closed on its line.
 fn past_string(text: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)? + 1;
-        if text[at - 1] == b'"' {
-            return Some(at);
+        at += memchr::memchr3(b'"', b'\\', b'\n', text.get(at..)?)? + 1;
+        match text[at - 1] {
+            b'"' => return Some(at),
+            b'\\' if text.get(at) != Some(&b'\n') => at += 1,
+            _ => return None,
         }
-        at += 1;
     }
 }
 
