@@ -169,13 +169,20 @@ def many_partitions(destination: Destination) -> None:
     )
 
 
+STAGED = [
+    *itertools.product(["users", "orders", "tickets"], [400], MAIN_FORMATS),
+    *itertools.product(["escapes"], [200], ["parquet-snappy"]),
+    *itertools.product(["200-streams"], [200], MAIN_FORMATS),
+]
+
+
 def stages(destination: Destination) -> None:
     """Each stage's share of the CPU time, by Linux perf, and the time that no converter could go below."""
     if not shutil.which("perf"):
         return print("The stages need perf, and were left out.")
     print("| Workload, format | Input | Sequencer | Encode | Upload | Codec alone | Floor | Ours |")
-    for name, format in itertools.product(("users", "orders", "tickets"), MAIN_FORMATS):
-        folder = workloads.folder(name, 400)
+    for name, megabytes, format in STAGED:
+        folder = workloads.folder(name, megabytes)
         with tempfile.TemporaryDirectory() as scratch:
             samples, cat_time = f"{scratch}/samples", Path(scratch) / "cat"
             source: list[str | Path] = [

@@ -30,7 +30,7 @@ OTHERS: dict[str, tuple[str, Settings, int]] = {
     "text": ("csv", {"filetype": "text"}, 200),
     "binary": ("csv", {"filetype": "binary"}, 200),
     "excel": ("xlsx", {"filetype": "excel"}, 20),
-    "markdown": ("md", {"filetype": "markdown"}, 20),
+    "markdown": ("md", {"filetype": "markdown"}, 10),
     "pdf": ("pdf", {"filetype": "pdf"}, 20),
     "unstructured (PDF)": ("pdf", {"filetype": "unstructured"}, 20),
 }
