@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::dates::{Dates, Spelling};
 use crate::error::Result;
-use crate::json::{Cursor, Token, append_prefix};
+use crate::json::{Cursor, Token, append_prefix, quote_prefix};
 use crate::protocol::settings::Settings;
 use crate::source::record::{Batch, Column, value};
 use crate::source::schema::{Kind, Kinds};
@@ -49,7 +49,7 @@ impl Casts {
             return value::null(out);
         }
         if takes_text && !self.dates.converts(column) {
-            return value::string_prefix(out, onwards, len);
+            return quote_prefix(onwards, len, out);
         }
         // Most numbers are JSON as they stand. What follows the cell may be digits too, so that is cut off first.
         if !column.kinds.has(Kind::Boolean) && plain_number(cell).is_some_and(|kind| fits_number(column.kinds, kind)) {

@@ -60,12 +60,9 @@ impl Selection {
         for name in declared.keys() {
             by_lowercase.entry(name.to_lowercase()).and_modify(|twin| *twin = None).or_insert(Some(name.clone()));
         }
-        let is_open = declared.is_empty() && deselected.is_empty();
+
         Self {
-            policy: match stream.policy {
-                Policy::WaitForDiscover if is_open => Policy::Emit,
-                policy => policy,
-            },
+            policy: stream.policy,
             is_schemaless,
             is_typed_by_user,
             is_whole: discovered.is_some() && deselected.is_empty(),

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::notes::Notes;
 use super::selection::{Policy, Selection, Verdict};
-use crate::json::{append_prefix, quote};
+use super::value::member_key;
+use crate::json::append_prefix;
 use crate::source::schema::Kinds;
 
 /// Every record has these.
@@ -45,9 +46,7 @@ pub struct Shape {
 
 impl Column {
     pub(super) fn new(name: &str, schema: &Value) -> Self {
-        let mut key = vec![b','];
-        quote(name, &mut key);
-        key.push(b':');
+        let mut key = member_key(name);
         let key_len = key.len();
         key.resize(key_len.max(32), 0);
         let temporal = match schema["format"].as_str() {

@@ -7,13 +7,15 @@ use crate::json::quote_prefix;
 /// Appends UTF-8 as a JSON string.
 #[inline]
 pub fn string(out: &mut Vec<u8>, text: &[u8]) {
-    string_prefix(out, text, text.len());
+    quote_prefix(text, text.len(), out);
 }
 
-/// Like `string`, for the first `len` bytes. It is much faster for short text that has more bytes after it.
-#[inline(always)]
-pub fn string_prefix(out: &mut Vec<u8>, onwards: &[u8], len: usize) {
-    quote_prefix(onwards, len, out);
+/// `,"name":`, for a member of an object.
+pub fn member_key(name: &str) -> Vec<u8> {
+    let mut key = vec![b','];
+    string(&mut key, name.as_bytes());
+    key.push(b':');
+    key
 }
 
 #[inline]

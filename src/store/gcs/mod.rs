@@ -24,7 +24,6 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use self::request::{Client, Operation, Reply, Request};
-
 use super::{
     Attributes, Entry, Fingerprint, Fingerprinter, ObjectInfo, Page, Part, Payload, Store, UploadId, replaced,
 };

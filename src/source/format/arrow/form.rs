@@ -4,12 +4,13 @@ use arrow::datatypes::{DataType, Field};
 use serde_json::Value;
 
 use crate::source::format::typed::{self, DESCRIBED_DEPTH, Scalar};
+use crate::source::record::value::member_key;
 use crate::source::schema::{Kind, nullable};
 
 /// Arrays are decoded as they are stored, so it is this that says what their values mean.
 pub struct Form {
     pub name: String,
-    /// As `typed::member_key` gives it.
+    /// As `member_key` gives it.
     pub key: Box<[u8]>,
     pub is_nullable: bool,
     pub layout: Layout,
@@ -28,7 +29,7 @@ pub enum Layout {
 
 impl Form {
     pub fn new(name: &str, is_nullable: bool, layout: Layout, children: Vec<Self>) -> Self {
-        Self { name: name.into(), key: typed::member_key(name), is_nullable, layout, children }
+        Self { name: name.into(), key: member_key(name).into(), is_nullable, layout, children }
     }
 
     /// `scalars` has the meaning of each leaf, in order.

@@ -9,6 +9,7 @@ use super::damaged;
 use crate::error::{Error, Result};
 use crate::source::format::typed::time::{Timestamp, Unit, Zone};
 use crate::source::format::typed::{self, DESCRIBED_DEPTH, Scalar, ensure_distinct};
+use crate::source::record::value::member_key;
 use crate::source::schema::{Columns, Kind};
 
 /// Named types can multiply a schema without end. Past this many members, records are described as bare objects.
@@ -36,7 +37,7 @@ pub enum Type {
 
 pub struct Field {
     pub name: String,
-    /// As `typed::member_key` gives it.
+    /// As `member_key` gives it.
     pub key: Box<[u8]>,
     pub ty: Type,
 }
@@ -176,7 +177,7 @@ impl Parser {
                 let name = field["name"].as_str().ok_or_else(malformed)?;
                 Ok(Field {
                     name: name.into(),
-                    key: typed::member_key(name),
+                    key: member_key(name).into(),
                     ty: self.parse(&field["type"], namespace)?,
                 })
             };

@@ -8,7 +8,7 @@ use time::{Timestamp, Unit};
 use wide::u8x16;
 
 use crate::error::{Error, Result};
-use crate::json::window;
+use crate::json::{quote_prefix, window};
 use crate::memory::MIB;
 use crate::source::record::value;
 use crate::source::schema::{self, Kind, Kinds, merge, nullable};
@@ -114,7 +114,7 @@ fn write_text(out: &mut Vec<u8>, onwards: &[u8], len: usize) {
     let is_short_ascii = || u8x16::from_array(window(onwards, 0)).to_bitmask().trailing_zeros() as usize >= len;
     let bytes = &onwards[..len];
     if (len <= 16 && is_short_ascii()) || bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
-        value::string_prefix(out, onwards, len);
+        quote_prefix(onwards, len, out);
     } else {
         value::base64(out, bytes);
     }
@@ -127,11 +127,6 @@ pub fn write_float(out: &mut Vec<u8>, number: f64) {
         true => out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes()),
         false => value::null(out),
     }
-}
-
-/// `,"name":`, for a member of an object.
-pub fn member_key(name: &str) -> Box<[u8]> {
-    format!(",{}:", json!(name)).into_bytes().into()
 }
 
 /// Ends an object or array whose parts were written from `start` on, each with a comma before it.
