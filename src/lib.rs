@@ -4,15 +4,17 @@
 
 #![deny(unsafe_code)]
 
+mod bytes;
 pub mod destination;
 pub mod error;
 pub mod format;
 pub mod json;
 pub mod memory;
 pub mod mover;
-pub mod process;
 pub mod protocol;
+pub mod runtime;
 pub mod schema;
 #[cfg(feature = "source")]
 pub mod source;
 pub mod store;
+mod terminal;

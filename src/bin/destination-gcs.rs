@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use gcs_connector::protocol::output;
-use gcs_connector::{destination, process};
+use gcs_connector::{destination, runtime};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -59,7 +59,7 @@ struct Target {
 
 fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
-    process::run(output::report_error, async {
+    runtime::run(output::report_error, async {
         match command {
             Command::Spec => output::report_spec(include_str!("../../spec.json")),
             Command::Check(Target { config, local_dir }) => {

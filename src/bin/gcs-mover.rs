@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use gcs_connector::{mover, process};
+use gcs_connector::{mover, runtime};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,5 +32,5 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { config_file } = Cli::parse();
-    process::run(mover::report_error, mover::run(&config_file))
+    runtime::run(mover::report_error, mover::run(&config_file))
 }

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use gcs_connector::protocol::output;
-use gcs_connector::{process, source};
+use gcs_connector::{runtime, source};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -84,7 +84,7 @@ fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     let report =
         if matches!(command, Command::Preview { .. }) { output::report_in_words } else { output::report_error };
-    process::run(report, async {
+    runtime::run(report, async {
         match command {
             Command::Spec => output::report_spec(include_str!("../../source/spec.json"))?,
             Command::Check(origin) => output::report_connection(source::check(origin.into()).await),

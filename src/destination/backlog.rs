@@ -8,7 +8,7 @@ use rustix::buffer::spare_capacity;
 use rustix::io::{Result, ioctl_fionread, read, retry_on_intr};
 
 use crate::memory::KIB;
-use crate::process::widen_pipe;
+use crate::runtime::widen_pipe;
 
 /// Few, since Linux allows each user 64 MiB of pipes.
 const MAX_RELAYS: usize = 4;

@@ -11,9 +11,9 @@ use super::block::Run;
 use super::job::Job;
 use super::ledger::{Claims, Ticket};
 use crate::error::Result;
-use crate::format::{Chunk, Draft, Piece};
-use crate::memory::{Room, Spool};
-use crate::process::compute;
+use crate::format::{Chunk, EncodedBatch, RowGroupBuilder};
+use crate::memory::{Permit, SpillBuffer};
+use crate::runtime::compute;
 use crate::store::stopped;
 
 /// A batch gets a draft when it has this share of its full size, since most that come so far become full.
@@ -21,11 +21,11 @@ const DRAFT_FROM_ONE_IN: usize = 8;
 
 pub struct Batch {
     stream: usize,
-    rows: Spool,
+    rows: SpillBuffer,
     /// The bytes and rows of each chunk in the spool.
     chunks: Vec<(usize, u64)>,
     pub claims: Claims,
-    draft: Option<Arc<Draft>>,
+    draft: Option<Arc<RowGroupBuilder>>,
     /// The outcome of each chunk that went into the draft.
     drafted: Vec<oneshot::Receiver<Result<()>>>,
     /// The bytes of all rows, drafted or not.
@@ -35,14 +35,14 @@ pub struct Batch {
 /// A chunk on its way into a draft.
 pub struct EarlyChunk {
     stream: usize,
-    draft: Arc<Draft>,
+    draft: Arc<RowGroupBuilder>,
     pub chunk: Chunk,
     outcome: oneshot::Sender<Result<()>>,
 }
 
 impl Batch {
     pub fn new(job: &Job, stream: usize) -> Self {
-        let rows = Spool::new(&job.spill);
+        let rows = SpillBuffer::new(&job.spill);
         Self { stream, rows, chunks: Vec::new(), claims: Vec::new(), draft: None, drafted: Vec::new(), len: 0 }
     }
 
@@ -99,7 +99,7 @@ impl Batch {
     }
 
     /// Starts at once, unless it has to wait for early chunks.
-    pub fn encode(mut self, job: Arc<Job>) -> BoxFuture<'static, Result<Piece>> {
+    pub fn encode(mut self, job: Arc<Job>) -> BoxFuture<'static, Result<EncodedBatch>> {
         let (stream, chunks) = (self.stream, self.take_chunks());
         let start = move |draft| compute(move || job.streams[stream].layout.encode(draft, chunks));
         let Some(draft) = self.draft else { return start(None).map(|piece| piece.map_err(stopped)?).boxed() };
@@ -114,7 +114,7 @@ impl Batch {
 }
 
 impl EarlyChunk {
-    pub fn encode(self, job: Arc<Job>, room: Room) {
+    pub fn encode(self, job: Arc<Job>, room: Permit) {
         let Self { stream, draft, chunk, outcome, .. } = self;
         rayon::spawn(move || {
             let result = job.streams[stream].layout.add_to_draft(&draft, chunk);

@@ -12,7 +12,7 @@ use super::refusal::{Refusal, unknown_stream, unreadable, unusable};
 use super::rewrite::rewrite;
 use crate::error::Failure;
 use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
-use crate::json::{Cursor, Fault, Member, Span, Text, last_value};
+use crate::json::{Cursor, JsonError, Member, Span, Text, last_value};
 use crate::memory::KIB;
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
 use crate::protocol::state::{self, Count, State, Status, Trace};
@@ -145,7 +145,7 @@ impl<'a> Data<'a> {
 
 impl<'a> DataReader<'a> for Data<'a> {
     #[inline(always)]
-    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let stream = self.stream_of(before).unwrap_or(self.last_stream);
         self.read_as = Some(stream);
         self.writer.read(&self.job.streams[stream].layout, cursor)

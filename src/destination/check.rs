@@ -10,10 +10,10 @@ use super::job::Job;
 use super::overwrite::STREAM_TAG;
 use crate::error::{Error, Result};
 use crate::format::{Chunk, Framer};
-use crate::memory::Spool;
+use crate::memory::SpillBuffer;
 use crate::protocol::catalog::{Catalog, ConfiguredStream};
 use crate::store::Listing;
-use crate::store::gcs::Patience;
+use crate::store::gcs::RetryPolicy;
 
 const STREAM: &str = "_connection_check";
 /// For the trial, and then for removing what it left. Together they stay under 30 s.
@@ -24,7 +24,7 @@ pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
     let config = Config::read(config, local_dir)?;
     let mut configured = ConfiguredStream::default();
     configured.stream.name = STREAM.into();
-    let job = Job::new(&config, Catalog { streams: vec![configured] }, Channels::default(), Patience::INTERACTIVE)?;
+    let job = Job::new(&config, Catalog { streams: vec![configured] }, Channels::default(), RetryPolicy::INTERACTIVE)?;
     // No template fits this name, so no reader or overwrite takes it for data.
     let key = format!("{}{STREAM}_{}", job.streams[0].keys.folder(""), uuid::Uuid::new_v4().simple());
     let mut written = Vec::new();
@@ -40,7 +40,7 @@ pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
 
 async fn try_out(job: &Job, key: &str, written: &mut Vec<String>) -> Result<()> {
     let (store, stream) = (job.store(), &job.streams[0]);
-    let mut rows = Spool::new(&job.spill);
+    let mut rows = SpillBuffer::new(&job.spill);
     let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
     rows.push(block::parse(job, sample.as_bytes()).rows);
     let mut framer = Framer::default();

@@ -14,14 +14,14 @@ use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::settings::Settings;
 use crate::protocol::{output, read_json};
-use crate::store::Place;
+use crate::store::StoreConfig;
 use crate::store::gcs::{Bucket, Credential};
 
 const DEFAULT_PATH_FORMAT: &str = "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_";
 const DEFAULT_FILE_NAME: &str = "{part_number}{format_extension}";
 
 pub struct Config {
-    pub place: Place,
+    pub place: StoreConfig,
     pub format: Format,
     template: Template,
     overrides: Vec<Override>,
@@ -41,14 +41,14 @@ impl Config {
         let value: Value = read_json(path, "config", "Run `spec` to see its fields.")?;
         let root = Settings::root(&value)?;
         let place = match local_dir {
-            Some(folder) => Place::Folder(folder),
+            Some(folder) => StoreConfig::Folder(folder),
             None => {
                 let bucket = Bucket::new(
                     root.required_text("gcs_bucket_name")?,
                     root.text("gcs_endpoint")?,
                     root.text("gcs_bucket_region")?,
                 )?;
-                Place::Bucket(bucket.into(), credential(&root.section("credential")?)?)
+                StoreConfig::Bucket(bucket.into(), credential(&root.section("credential")?)?)
             }
         };
         let format = format(&root.section("format")?)?;
@@ -80,7 +80,7 @@ impl Config {
     }
 
     pub fn is_local(&self) -> bool {
-        matches!(self.place, Place::Folder(_))
+        matches!(self.place, StoreConfig::Folder(_))
     }
 
     /// Warns of settings that work as written, but probably not as meant.

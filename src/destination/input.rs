@@ -19,9 +19,8 @@ use super::backlog::{Backlog, Parcel};
 use super::block::{self, Block};
 use super::job::Job;
 use crate::error::{Error, Result};
-use crate::memory::{Gate, KIB, MIB, Room};
-use crate::process::compute;
-use crate::protocol::output;
+use crate::memory::{ByteSemaphore, KIB, MIB, Permit};
+use crate::runtime::compute;
 
 const MAX_LINE: usize = 256 * MIB;
 /// A line is held as input, as a row, encoded and in a request, and the rest of the budget needs room too.
@@ -36,7 +35,7 @@ pub enum Input<B = Block> {
     Block {
         channel: usize,
         block: B,
-        room: Room,
+        room: Permit,
     },
     /// The channel was read to its end, or could not be.
     End(Result<()>),
@@ -47,13 +46,13 @@ type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<Block>>>;
 /// Each channel's blocks come in order. After `stop`, the whole lines that were read still come.
 pub fn start(job: &Arc<Job>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    let gate = Gate::new(job.budget.input);
+    let semaphore = ByteSemaphore::new(job.budget.input);
     let spare = Arc::<Mutex<_>>::default();
     for channel in 0..job.channels.count() {
         let reader = Reader {
             job: job.clone(),
             channel,
-            gate: gate.clone(),
+            semaphore: semaphore.clone(),
             spare: spare.clone(),
             sender: sender.clone(),
             stop: stop.clone(),
@@ -83,7 +82,7 @@ enum Filled {
 struct Reader {
     job: Arc<Job>,
     channel: usize,
-    gate: Gate,
+    semaphore: ByteSemaphore,
     /// The buffers of parsed blocks, which are still in the cache.
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
     sender: Sender,
@@ -97,7 +96,7 @@ impl Reader {
             Some(path) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
             None => {
                 if io::stdin().is_terminal() {
-                    output::tell(
+                    crate::terminal::tell(
                         "Reading Airbyte messages from the terminal. Pipe a source in instead, or end with Ctrl-D.",
                     );
                 }
@@ -214,7 +213,7 @@ impl Reader {
 
     fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>, parcel: Option<Parcel>) {
         let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
-        let room = self.runtime.block_on(self.gate.admit(size));
+        let room = self.runtime.block_on(self.semaphore.acquire(size));
         let spare = long_line.is_empty().then(|| self.spare.clone());
         if !long_line.is_empty() {
             let mut whole = Vec::with_capacity(size);
@@ -243,11 +242,11 @@ impl Reader {
                 max_line / MIB
             ),
         };
-        let room = self.runtime.block_on(self.gate.admit(0));
+        let room = self.runtime.block_on(self.semaphore.acquire(0));
         self.send(compute(|| Block::refused(problem)), room);
     }
 
-    fn send(&self, block: oneshot::Receiver<Block>, room: Room) {
+    fn send(&self, block: oneshot::Receiver<Block>, room: Permit) {
         let _ = self.sender.send(Input::Block { channel: self.channel, block, room });
     }
 }

@@ -15,11 +15,11 @@ use super::overwrite::{GENERATION_TAG, MODE_TAG, STREAM_TAG};
 use super::rewrite::CacheNames;
 use super::template::{Template, Token};
 use crate::error::{Error, Result};
-use crate::format::{BatchSizes, Layout, OnInvalid};
-use crate::memory::{Budget, KIB, Spill};
+use crate::format::{BatchSizes, OnInvalid, StreamEncoder};
+use crate::memory::{Budget, KIB, SpillPool};
 use crate::protocol::catalog::{Catalog, ConfiguredStream, StreamIndex, StreamName};
 use crate::protocol::output;
-use crate::store::gcs::Patience;
+use crate::store::gcs::RetryPolicy;
 use crate::store::{Attributes, Metadata, Store, Uploader, sha256_hex};
 
 pub struct Job {
@@ -27,7 +27,7 @@ pub struct Job {
     pub index: StreamIndex,
     pub channels: Channels,
     pub budget: Budget,
-    pub spill: Arc<Spill>,
+    pub spill: Arc<SpillPool>,
     pub uploader: Arc<Uploader>,
     pub names: Names,
     pub max_object_size: u64,
@@ -43,14 +43,14 @@ pub struct Stream {
     pub takes_files: bool,
     pub is_partitioned: bool,
     pub cache_names: Option<CacheNames>,
-    pub layout: Layout,
+    pub layout: StreamEncoder,
     pub sizes: BatchSizes,
     pub keys: Keys,
     pub attributes: Arc<Attributes>,
 }
 
 impl Job {
-    pub fn new(config: &Config, catalog: Catalog, channels: Channels, patience: Patience) -> Result<Arc<Self>> {
+    pub fn new(config: &Config, catalog: Catalog, channels: Channels, policy: RetryPolicy) -> Result<Arc<Self>> {
         let index = StreamIndex::new(&catalog)?;
         let start = chrono::Utc::now();
         let mut named = Vec::new();
@@ -76,10 +76,10 @@ impl Job {
             .zip(named)
             .map(|(configured, named)| Stream::new(config, configured, named, largest_batch));
         let streams: Vec<_> = streams.collect::<Result<_>>()?;
-        let spill = Spill::new(budget.held);
+        let spill = SpillPool::new(budget.held);
         Ok(Arc::new(Self {
             names: Names::new(streams.len()),
-            uploader: Uploader::new(config.place.open(patience)?, spill.clone(), budget.uploading),
+            uploader: Uploader::new(config.place.open(policy)?, spill.clone(), budget.uploading),
             streams,
             index,
             channels,
@@ -118,7 +118,7 @@ impl Stream {
         metadata.extend((mode == Mode::Append).then(|| (MODE_TAG.into(), "append".into())));
         (configured.stream.namespace, configured.stream.name) = (Some(mapped.namespace), mapped.name);
         let partition_fields: Vec<_> = keys.fields().map(|field| field.name.as_str()).collect();
-        let layout = Layout::new(config.format, &configured, config.on_invalid, &partition_fields)?;
+        let layout = StreamEncoder::new(config.format, &configured, config.on_invalid, &partition_fields)?;
         Ok(Self {
             name: source,
             mode,

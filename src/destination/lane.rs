@@ -13,10 +13,10 @@ use super::files::StagedFile;
 use super::job::Job;
 use super::ledger::Ticket;
 use super::writer::{Close, Command, Writer, Writers};
-use crate::memory::{Gate, KIB, MIB};
+use crate::memory::{ByteSemaphore, KIB, MIB};
 
 const MAX_OPEN_PARTITIONS: usize = 1000;
-/// What small work is charged at the gate, which bounds how much of it is under way.
+/// What small work is charged at the semaphore, which bounds how much of it is under way.
 const LEAST_CHARGE: usize = 256 * KIB;
 
 pub struct Lanes {
@@ -28,7 +28,7 @@ pub struct Lanes {
     clock: u64,
     /// Work that waits for room. Input pauses while there is any.
     queue: VecDeque<Work>,
-    gate: Gate,
+    semaphore: ByteSemaphore,
 }
 
 struct Lane {
@@ -40,7 +40,7 @@ struct Lane {
 }
 
 enum Work {
-    Draft(EarlyChunk),
+    RowGroupBuilder(EarlyChunk),
     Encode { batch: Batch, writer: Writer, sealed: Instant },
     Close(Writer, Close),
     File { stream: usize, file: StagedFile, ticket: Ticket },
@@ -56,7 +56,7 @@ impl Lanes {
             open_count: 0,
             clock: 0,
             queue: VecDeque::new(),
-            gate: Gate::new(job.budget.encoding),
+            semaphore: ByteSemaphore::new(job.budget.encoding),
         }
     }
 
@@ -89,7 +89,7 @@ impl Lanes {
         } else {
             // Only a lane that is alone starts a draft, so there is never more than one that is open.
             for chunk in lane.batch.take_early_chunks(&self.job, self.open_count == 1) {
-                self.queue.push_back(Work::Draft(chunk));
+                self.queue.push_back(Work::RowGroupBuilder(chunk));
             }
         }
     }
@@ -167,13 +167,13 @@ impl Lanes {
     /// Waits until the first work in the queue has room, and starts it. It is safe to cancel.
     pub async fn advance(&mut self) {
         let size = match self.queue.front() {
-            Some(Work::Draft(early)) => early.chunk.bytes.size(),
+            Some(Work::RowGroupBuilder(early)) => early.chunk.bytes.size(),
             Some(Work::Encode { batch, .. }) => batch.len,
             _ => 0,
         };
-        let room = self.gate.admit(size.max(LEAST_CHARGE)).await;
+        let room = self.semaphore.acquire(size.max(LEAST_CHARGE)).await;
         match self.queue.pop_front() {
-            Some(Work::Draft(early)) => early.encode(self.job.clone(), room),
+            Some(Work::RowGroupBuilder(early)) => early.encode(self.job.clone(), room),
             Some(Work::Encode { writer, .. }) if writer.has_stopped() => {}
             Some(Work::Encode { mut batch, writer, sealed }) => {
                 let claims = std::mem::take(&mut batch.claims);

@@ -32,14 +32,14 @@ use self::config::Config;
 use self::job::Job;
 use crate::error::Result;
 use crate::protocol::catalog::Catalog;
-use crate::store::gcs::Patience;
+use crate::store::gcs::RetryPolicy;
 
 pub async fn write(config: &Path, catalog: &Path, local_dir: Option<PathBuf>) -> Result<()> {
-    let stop = crate::process::stop_signal()?;
+    let stop = crate::runtime::stop_signal()?;
     let config = Config::read(config, local_dir)?;
     let (catalog, channels) = (Catalog::read(catalog)?, Channels::from_env()?);
     let names = catalog.streams.iter().map(|configured| configured.stream.full_name());
     config.warn_of_unused_overrides(&names.flat_map(|name| [channels.map(&name), name]).collect::<Vec<_>>());
-    let job = Job::new(&config, catalog, channels, Patience::UNATTENDED)?;
+    let job = Job::new(&config, catalog, channels, RetryPolicy::UNATTENDED)?;
     run::run(job, stop).await
 }

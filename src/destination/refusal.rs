@@ -1,7 +1,7 @@
 //! Why a line of input is refused, in words that never quote it.
 
 use crate::error::Failure;
-use crate::json::{Fault, MAX_DEPTH, Text};
+use crate::json::{JsonError, MAX_DEPTH, Text};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::state::Unusable;
 
@@ -17,14 +17,14 @@ impl<T: Into<String>> From<T> for Refusal {
     }
 }
 
-pub fn unreadable(fault: Fault) -> Refusal {
+pub fn unreadable(fault: JsonError) -> Refusal {
     match fault {
-        Fault::Syntax => {
+        JsonError::Syntax => {
             "is not a valid JSON object. Each line must hold one whole Airbyte message. Check the source's output for \
                           a line that was cut off or wrapped, stray text, or a bare NaN"
                 .into()
         }
-        Fault::TooDeep => {
+        JsonError::TooDeep => {
             format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()
         }
     }

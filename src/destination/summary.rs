@@ -54,7 +54,7 @@ impl Summary {
     }
 
     pub fn show_progress(&mut self) {
-        output::show_progress(|| self.overall());
+        crate::terminal::show_progress(|| self.overall());
         if self.platform_told.elapsed() >= PLATFORM_INTERVAL {
             self.platform_told = Instant::now();
             self.tell_platform();
@@ -92,7 +92,7 @@ impl Summary {
     }
 
     pub fn report(&self, succeeded: bool) {
-        output::end_progress();
+        crate::terminal::end_progress();
         self.tell_platform();
         self.warn_of_invalid_values();
         self.warn_of_undeclared_fields();

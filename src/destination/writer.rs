@@ -14,8 +14,8 @@ use super::files::StagedFile;
 use super::job::Job;
 use super::ledger::{Claims, Ticket};
 use crate::error::Result;
-use crate::format::{Framer, Piece};
-use crate::memory::{KIB, MIB, Room};
+use crate::format::{EncodedBatch, Framer};
+use crate::memory::{KIB, MIB, Permit};
 use crate::store::Upload;
 
 /// A single request needs an MD5, so that a damaged object never shows. A part is checked by its CRC32C before it can,
@@ -23,7 +23,7 @@ use crate::store::Upload;
 const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
 
 pub enum Command {
-    Append { piece: BoxFuture<'static, Result<Piece>>, claims: Claims, sealed: Instant },
+    Append { piece: BoxFuture<'static, Result<EncodedBatch>>, claims: Claims, sealed: Instant },
     Close(Close),
 }
 
@@ -57,7 +57,7 @@ struct Context {
 
 #[derive(Clone)]
 pub struct Writer {
-    commands: mpsc::UnboundedSender<(Command, Room)>,
+    commands: mpsc::UnboundedSender<(Command, Permit)>,
     last_roll: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -90,7 +90,7 @@ impl Writers {
         writer
     }
 
-    pub fn store_file(&mut self, stream: usize, file: StagedFile, ticket: Ticket, room: Room) {
+    pub fn store_file(&mut self, stream: usize, file: StagedFile, ticket: Ticket, room: Permit) {
         let (job, turn) = (self.context.job.clone(), self.take_turn(None, &file.key));
         self.context.spawn(stream, async move {
             let _held = (turn.await, room);
@@ -130,7 +130,7 @@ impl Writers {
 }
 
 impl Writer {
-    pub fn send(&self, command: Command, room: Room) {
+    pub fn send(&self, command: Command, room: Permit) {
         // A writer that has stopped has reported why.
         let _ = self.commands.send((command, room));
     }
@@ -160,7 +160,7 @@ impl Context {
         &self,
         index: usize,
         partition: &str,
-        mut commands: mpsc::UnboundedReceiver<(Command, Room)>,
+        mut commands: mpsc::UnboundedReceiver<(Command, Permit)>,
         last_roll: &Mutex<Option<Instant>>,
     ) -> Result<()> {
         let (job, stream) = (&self.job, &self.job.streams[index]);

@@ -1,6 +1,6 @@
 //! The four formats: bytes in, bytes out, with no network and no async.
 //!
-//! Writing has three steps. A `RowWriter` turns each record into a row. `Layout::encode` turns a batch of rows into a
+//! Writing has three steps. A `RowWriter` turns each record into a row. `StreamEncoder::encode` turns a batch of rows into a
 //! piece of a file, independently of every other batch. A `Framer` puts the header and the trailer around pieces.
 
 mod avro;
@@ -16,12 +16,12 @@ mod usual;
 mod walk;
 
 use bytes::Bytes;
-pub use parquet::Draft;
+pub use parquet::RowGroupBuilder;
 pub use row::{Metadata, OnInvalid, RawId, RowWriter};
 
 use self::codec::Codec;
 use crate::error::Result;
-use crate::memory::{KIB, MIB, Parked};
+use crate::memory::{FrozenBuffer, KIB, MIB};
 use crate::protocol::catalog::ConfiguredStream;
 use crate::schema::{self, Target};
 
@@ -36,7 +36,7 @@ pub enum Format {
 }
 
 /// How one stream is written, worked out once from its schema.
-pub struct Layout {
+pub struct StreamEncoder {
     rows: row::RowFormat,
     container: Container,
     header: Bytes,
@@ -52,14 +52,14 @@ enum Container {
 
 /// Whole rows, as a `RowWriter` wrote them.
 pub struct Chunk {
-    pub bytes: Parked,
+    pub bytes: FrozenBuffer,
     pub rows: u64,
     /// Its place in its batch.
     pub number: usize,
 }
 
 /// An encoded batch. It can go into any object of its stream.
-pub struct Piece {
+pub struct EncodedBatch {
     pub bytes: Vec<Bytes>,
     summary: Summary,
 }
@@ -114,7 +114,7 @@ impl Format {
     }
 }
 
-impl Layout {
+impl StreamEncoder {
     /// `watched` are the top-level keys whose values `RowWriter::value_of` will be asked for.
     pub fn new(format: Format, configured: &ConfiguredStream, on_invalid: OnInvalid, watched: &[&str]) -> Result<Self> {
         let name = configured.stream.full_name();
@@ -176,16 +176,16 @@ impl Layout {
     }
 
     /// If the format's batches are large, a draft in which to encode one while its rows still come.
-    pub fn draft(&self, expected_rows: u64) -> Option<Draft> {
+    pub fn draft(&self, expected_rows: u64) -> Option<RowGroupBuilder> {
         if let Container::Parquet(groups) = &self.container { Some(groups.draft(expected_rows)) } else { None }
     }
 
-    pub fn add_to_draft(&self, draft: &Draft, chunk: Chunk) -> Result<()> {
+    pub fn add_to_draft(&self, draft: &RowGroupBuilder, chunk: Chunk) -> Result<()> {
         if let Container::Parquet(groups) = &self.container { groups.add(draft, chunk) } else { Ok(()) }
     }
 
     /// `chunks` are those of the batch that are not in its draft.
-    pub fn encode(&self, draft: Option<Draft>, chunks: Vec<Chunk>) -> Result<Piece> {
+    pub fn encode(&self, draft: Option<RowGroupBuilder>, chunks: Vec<Chunk>) -> Result<EncodedBatch> {
         let mut bytes = Vec::new();
         let mut summary = Summary::Nothing;
         match &self.container {
@@ -208,11 +208,11 @@ impl Layout {
             }
             Container::Parquet(groups) => summary = Summary::RowGroup(groups.encode(draft, chunks, &mut bytes)?),
         }
-        Ok(Piece { bytes, summary })
+        Ok(EncodedBatch { bytes, summary })
     }
 }
 
-impl Piece {
+impl EncodedBatch {
     /// About how much it adds to an object, its share of the trailer included.
     pub fn weight(&self) -> u64 {
         self.size() + if let Summary::RowGroup(group) = &self.summary { group.footer_size() } else { 0 }
@@ -229,7 +229,7 @@ impl Framer {
     }
 
     /// The bytes to append to the object for this piece.
-    pub fn add(&mut self, layout: &Layout, mut piece: Piece) -> Result<Vec<Bytes>> {
+    pub fn add(&mut self, layout: &StreamEncoder, mut piece: EncodedBatch) -> Result<Vec<Bytes>> {
         let piece_size = piece.size();
         if self.size == 0 {
             let header = match layout.container {
@@ -251,7 +251,7 @@ impl Framer {
     }
 
     /// The bytes that end the object.
-    pub fn finish(self, layout: &Layout) -> Result<Bytes> {
+    pub fn finish(self, layout: &StreamEncoder) -> Result<Bytes> {
         match &layout.container {
             Container::Plain | Container::Avro(_) => Ok(Bytes::new()),
             Container::Gzip => Ok(gzip::trailer(&self.crc)),

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::usual::Usual;
+use super::usual::FastPath;
 use crate::json::{KeyPattern, KeyTable};
 use crate::schema::{Property, Scalar, Type};
 
@@ -14,7 +14,7 @@ pub struct Plan {
 
 pub struct Node {
     pub kind: Kind,
-    pub usual: Usual,
+    pub usual: FastPath,
     pub field: u32,
 }
 
@@ -115,7 +115,7 @@ fn node(ty: &Type, field: u32, paths: &mut Paths) -> Node {
 
 impl Node {
     fn new(kind: Kind, field: u32) -> Self {
-        Self { usual: Usual::of(&kind), kind, field }
+        Self { usual: FastPath::of(&kind), kind, field }
     }
 
     fn growth(&self, input: usize) -> usize {
@@ -162,6 +162,6 @@ impl Object {
     #[inline(always)]
     pub fn write_absent(&self, from: usize, to: usize, out: &mut Vec<u8>) {
         let start = self.absent_starts[from];
-        crate::json::append_prefix(out, &self.absent[start..], self.absent_starts[to] - start);
+        crate::bytes::append_prefix(out, &self.absent[start..], self.absent_starts[to] - start);
     }
 }

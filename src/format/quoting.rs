@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use crate::json::window;
+use crate::bytes::window;
 
 /// By the bit mask of the quotes among eight bytes: the shuffle that doubles them, and the length that it gives.
 static DOUBLINGS: ([[u8; 16]; 256], [u8; 256]) = {

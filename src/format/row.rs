@@ -3,8 +3,9 @@
 use super::avro::{write_bytes, write_long, write_steady_long};
 use super::plan::{Plan, ROOT};
 use super::walk::Walker;
-use super::{Layout, csv, jsonl};
-use crate::json::{Cursor, Fault, Member, Span, Text, append_prefix, last_value, window};
+use super::{StreamEncoder, csv, jsonl};
+use crate::bytes::{append_prefix, window};
+use crate::json::{Cursor, JsonError, Member, Span, Text, last_value};
 use crate::protocol::envelope::Change;
 use crate::schema::Property;
 use crate::schema::scalar::Invalid;
@@ -83,7 +84,7 @@ impl RowFormat {
 impl<'a> RowWriter<'a> {
     /// Checks and consumes the object whose brace `peek` returned.
     #[inline(always)]
-    pub fn read(&mut self, layout: &Layout, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    pub fn read(&mut self, layout: &StreamEncoder, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         self.walker.clear();
         match (&layout.rows, layout.rows.plan()) {
             (_, Some(plan)) => self.walker.object(&plan.root, cursor),
@@ -104,7 +105,7 @@ impl<'a> RowWriter<'a> {
     }
 
     /// The value of a watched key in the record that was read.
-    pub fn value_of(&self, layout: &Layout, name: &str) -> Option<Span<'a>> {
+    pub fn value_of(&self, layout: &StreamEncoder, name: &str) -> Option<Span<'a>> {
         let Some(plan) = layout.rows.plan() else { return last_value(self.members.iter(), name) };
         match plan.root.by_name.get(name.as_bytes()) {
             Some(place) => self.walker.watched.iter().rfind(|(member, _)| member == place).map(|(_, value)| *value),
@@ -117,7 +118,7 @@ impl<'a> RowWriter<'a> {
 
     /// Appends the row of the record that was read. `data` is the text that `read` consumed.
     #[inline(always)]
-    pub fn write(&mut self, layout: &Layout, data: Span, metadata: &Metadata, out: &mut Vec<u8>) {
+    pub fn write(&mut self, layout: &StreamEncoder, data: Span, metadata: &Metadata, out: &mut Vec<u8>) {
         match &layout.rows {
             RowFormat::Jsonl(lines) => lines.write(data, &self.members, metadata, &mut self.time, out),
             RowFormat::Csv(lines) => {

@@ -5,13 +5,14 @@
 
 use super::avro::{PRESENT, write_long};
 use super::plan::Kind;
-use crate::json::{Ahead, Number, append_first, short_string, window};
+use crate::bytes::{append_first, window};
+use crate::json::{Ahead, Number, short_string};
 use crate::schema::Scalar;
 use crate::schema::temporal::usual_moment;
 
 /// How a field's usual values are read.
 #[derive(Clone, Copy)]
-pub enum Usual {
+pub enum FastPath {
     Never,
     Null,
     String,
@@ -23,7 +24,7 @@ pub enum Usual {
     Cell { delimiter: u8 },
 }
 
-impl Usual {
+impl FastPath {
     pub fn of(kind: &Kind) -> Self {
         match kind {
             Kind::Scalar(Scalar::String) => Self::String,

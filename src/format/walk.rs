@@ -3,7 +3,8 @@
 use super::avro::{PRESENT, write_bytes, write_bytes_with, write_long};
 use super::csv;
 use super::plan::{Kind, Node, Object};
-use crate::json::{Cursor, Fault, KeyPattern, Member, Span, Token, append_prefix};
+use crate::bytes::append_prefix;
+use crate::json::{Cursor, JsonError, KeyPattern, Member, Span, Token};
 use crate::schema::Scalar;
 use crate::schema::scalar::{self, Invalid};
 
@@ -55,7 +56,7 @@ impl<'a> Walker<'a> {
         self.watched.clear();
     }
 
-    pub fn object(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    pub fn object(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let (first, out_start, nulled_start) = (self.written.len(), self.out.len(), self.nulled.len());
         let (opening, undeclared_start, met_repeat) = (cursor.position(), self.undeclared.len(), self.met_repeat);
         let (mut next, mut in_order) = (0, true);
@@ -102,7 +103,7 @@ impl<'a> Walker<'a> {
 
     /// Writes the first member, whose key was read, and those that follow it in order. Returns how many are left.
     #[inline(always)]
-    fn run(&mut self, mut members: &[(KeyPattern, Node)], cursor: &mut Cursor<'a>) -> Result<usize, Fault> {
+    fn run(&mut self, mut members: &[(KeyPattern, Node)], cursor: &mut Cursor<'a>) -> Result<usize, JsonError> {
         cursor.peek();
         let mut rest = cursor.rest();
         while let [(_, node), later @ ..] = members {
@@ -124,7 +125,7 @@ impl<'a> Walker<'a> {
 
     /// Reads a key, and returns its member's place. If it has none, this reads the value too.
     #[inline(always)]
-    fn find_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, Fault> {
+    fn find_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, JsonError> {
         cursor.peek();
         let guess = object.by_guess.guess(cursor.rest());
         match object.members.get(guess) {
@@ -134,7 +135,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn look_up_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, Fault> {
+    fn look_up_member(&mut self, object: &Object, cursor: &mut Cursor<'a>) -> Result<Option<usize>, JsonError> {
         let key = cursor.key()?;
         let found = object.by_name.get(key.decoded_in(&mut self.buffer)).copied();
         if found.is_none() {
@@ -200,7 +201,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         cursor.peek();
         match node.usual.write(cursor.rest(), &mut self.out) {
             Some(rest) => cursor.resume_at(rest),
@@ -210,7 +211,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn any_value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn any_value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let first = cursor.peek();
         match (&node.kind, first) {
             (Kind::Scalar(Scalar::String), b'"') => {
@@ -236,7 +237,7 @@ impl<'a> Walker<'a> {
 
     /// Null, or a value of another kind than its field's.
     #[inline(never)]
-    fn misfit(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn misfit(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         match cursor.value()? {
             value if value.is_null() => self.null(node),
             value => self.null_invalid(node, Invalid::Unreadable, value),
@@ -245,12 +246,12 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn any_cell(&mut self, delimiter: &[u8], cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn any_cell(&mut self, delimiter: &[u8], cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         cursor.token().map(|token| csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.out))
     }
 
     #[inline(never)]
-    fn any_scalar(&mut self, node: &Node, scalar: Scalar, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn any_scalar(&mut self, node: &Node, scalar: Scalar, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let start = cursor.position();
         let token = cursor.token()?;
         if let Err(why) = self.scalar(scalar, PRESENT, &token, || cursor.span_from(start)) {
@@ -260,7 +261,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn watched_value(&mut self, member: usize, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn watched_value(&mut self, member: usize, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let start = cursor.position();
         self.value(node, cursor)?;
         self.watched.push((member, cursor.span_from(start)));
@@ -268,7 +269,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn array(&mut self, items: &Node, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn array(&mut self, items: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         if cursor.enter(b']')? {
             // The count goes first, and nearly always takes one byte.
             let count_at = self.out.len();
@@ -296,7 +297,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn union(&mut self, node: &Node, options: &[Node], cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn union(&mut self, node: &Node, options: &[Node], cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let branch = |option: usize| (option as u8 + 1) << 1;
         for (index, option) in options.iter().enumerate() {
             match (&option.kind, cursor.peek()) {

@@ -1,18 +1,19 @@
 use wide::u8x32;
 
 use super::text::string_stops;
-use super::{Ahead, KeyPattern, Number, Text, short_string, window};
+use super::{Ahead, KeyPattern, Number, Text, short_string};
+use crate::bytes::window;
 
 /// The deepest nesting of objects and arrays that a value may have.
 pub const MAX_DEPTH: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum JsonError {
     Syntax,
     TooDeep,
 }
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T> = std::result::Result<T, JsonError>;
 
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +83,7 @@ impl<'a> Span<'a> {
         while let Some(rest @ [byte, ..]) = self.bytes.get(cursor.at..) {
             let start = cursor.at;
             if *byte == b'"' && cursor.string().is_ok() {
-                super::append_prefix(out, rest, cursor.at - start);
+                crate::bytes::append_prefix(out, rest, cursor.at - start);
                 continue;
             }
             if *byte > b' ' {
@@ -158,7 +159,7 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Result<()> {
-        if self.eat_byte(byte) { Ok(()) } else { Err(Fault::Syntax) }
+        if self.eat_byte(byte) { Ok(()) } else { Err(JsonError::Syntax) }
     }
 
     #[inline(always)]
@@ -179,7 +180,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn enter(&mut self, close: u8) -> Result<bool> {
         if self.depth == MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(JsonError::TooDeep);
         }
         self.at += 1;
         if self.peek() == close {
@@ -203,7 +204,7 @@ impl<'a> Cursor<'a> {
     pub fn separator(&mut self, close: u8) -> Result<bool> {
         let byte = self.peek();
         if byte != b',' && byte != close {
-            return Err(Fault::Syntax);
+            return Err(JsonError::Syntax);
         }
         self.at += 1;
         Ok(byte == b',')
@@ -213,7 +214,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn key(&mut self) -> Result<Text<'a>> {
         if self.peek() != b'"' {
-            return Err(Fault::Syntax);
+            return Err(JsonError::Syntax);
         }
         let key = self.string()?;
         self.expect(b':')?;
@@ -247,14 +248,14 @@ impl<'a> Cursor<'a> {
     pub fn decode_string(&mut self, out: &mut Vec<u8>) -> Result<()> {
         // Growing by steps would hold a huge string several times over.
         out.reserve(self.rest().len());
-        let rest = super::text::decode(&self.bytes[self.at + 1..], out).ok_or(Fault::Syntax)?;
+        let rest = super::text::decode(&self.bytes[self.at + 1..], out).ok_or(JsonError::Syntax)?;
         self.resume_at(rest);
         Ok(())
     }
 
     #[inline(always)]
     pub fn number(&mut self) -> Result<Number<'a>> {
-        let number = Number::scan(self.bytes, self.at).ok_or(Fault::Syntax)?;
+        let number = Number::scan(self.bytes, self.at).ok_or(JsonError::Syntax)?;
         self.at += number.text.len();
         Ok(number)
     }
@@ -264,7 +265,7 @@ impl<'a> Cursor<'a> {
         let [word @ .., last] = window::<5>(self.bytes, self.at);
         let value = word == *b"true";
         if !(value | (word == *b"fals") & (last == b'e')) {
-            return Err(Fault::Syntax);
+            return Err(JsonError::Syntax);
         }
         self.at += 5 - usize::from(value);
         Ok(value)
@@ -375,7 +376,7 @@ fn past_escape(bytes: &[u8], at: usize) -> Result<usize> {
     match window::<6>(bytes, at) {
         [b'\\', letter, ..] if super::text::escaped_byte(letter).is_some() => Ok(at + 2),
         [b'\\', b'u', hex @ ..] if super::text::code_unit(hex).is_some() => Ok(past_unit_escapes(bytes, at + 6)),
-        _ => Err(Fault::Syntax),
+        _ => Err(JsonError::Syntax),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use wide::u8x32;
 
-use super::window;
+use crate::bytes::window;
 
 /// An object key with the comma before it and the colon after it, ready to be compared in one step.
 #[derive(Clone, Debug)]

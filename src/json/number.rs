@@ -1,6 +1,6 @@
 use wide::u8x16;
 
-use super::window;
+use crate::bytes::window;
 
 /// A one in each byte.
 const EACH: u64 = 0x0101_0101_0101_0101;

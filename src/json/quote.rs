@@ -1,7 +1,7 @@
 //! Text as a JSON string, spelled as serde_json spells it.
 
 use super::text::string_stops;
-use super::{append_first, window};
+use crate::bytes::{append_first, window};
 
 /// Appends `text` as a JSON string.
 pub fn quote(text: &str, out: &mut Vec<u8>) {

@@ -102,7 +102,7 @@ fn numbers_convert_as_the_standard_library_does() {
         let whole = rng.i128(..) >> rng.u8(50..128);
         let fraction: String = (0..rng.u8(..12)).map(|_| rng.digit(10)).collect();
         let text = if fraction.is_empty() { whole.to_string() } else { format!("{whole}.{fraction}") };
-        let ahead = window(text.as_bytes(), 0);
+        let ahead = crate::bytes::window(text.as_bytes(), 0);
         let short = Number::short(&ahead);
         assert_eq!(short.is_some(), text.len() < 16, "{text}");
         for number in short.into_iter().chain(Cursor::new(text.as_bytes()).number()) {
@@ -119,7 +119,7 @@ fn numbers_convert_as_the_standard_library_does() {
 fn nesting_is_refused_just_past_the_limit() {
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     assert!(accepts(nested(256).as_bytes()));
-    assert_eq!(Cursor::new(nested(257).as_bytes()).value().unwrap_err(), Fault::TooDeep);
+    assert_eq!(Cursor::new(nested(257).as_bytes()).value().unwrap_err(), JsonError::TooDeep);
 }
 
 #[test]

@@ -2,7 +2,8 @@ use std::borrow::Cow;
 
 use wide::u8x16;
 
-use super::{Ahead, append_first, append_prefix, window};
+use super::Ahead;
+use crate::bytes::{append_first, append_prefix, window};
 
 /// A valid JSON string as it was written, without its quotes.
 #[derive(Clone, Copy)]

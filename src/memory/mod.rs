@@ -1,12 +1,12 @@
 //! One memory budget, and the two tools that keep to it: gates that bound work in flight, and spools that spill.
 
+mod buffer;
 mod spill;
-mod spool;
 
 use std::sync::Arc;
 
-pub use spill::Spill;
-pub use spool::{Parked, Spool};
+pub use buffer::{FrozenBuffer, SpillBuffer};
+pub use spill::SpillPool;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -51,7 +51,7 @@ impl Budget {
     }
 
     pub fn for_this_machine(many_objects: bool) -> Self {
-        Self::new(many_objects, crate::process::cores(), container_limit())
+        Self::new(many_objects, crate::runtime::cores(), container_limit())
     }
 }
 
@@ -66,23 +66,23 @@ fn container_limit() -> Option<usize> {
 
 /// Admits work in the order of arrival, up to a number of bytes. Work larger than that goes through alone.
 #[derive(Clone)]
-pub struct Gate {
+pub struct ByteSemaphore {
     kibibytes: Arc<Semaphore>,
     capacity: usize,
 }
 
 /// Dropping it gives the room back.
-pub struct Room(#[expect(dead_code, reason = "held for its drop")] Option<OwnedSemaphorePermit>);
+pub struct Permit(#[expect(dead_code, reason = "held for its drop")] Option<OwnedSemaphorePermit>);
 
-impl Gate {
+impl ByteSemaphore {
     pub fn new(bytes: usize) -> Self {
         let capacity = bytes.div_ceil(KIB).max(1);
         Self { kibibytes: Arc::new(Semaphore::new(capacity)), capacity }
     }
 
-    pub async fn admit(&self, bytes: usize) -> Room {
+    pub async fn acquire(&self, bytes: usize) -> Permit {
         let wanted = bytes.div_ceil(KIB).min(self.capacity) as u32;
-        Room(self.kibibytes.clone().acquire_many_owned(wanted).await.ok())
+        Permit(self.kibibytes.clone().acquire_many_owned(wanted).await.ok())
     }
 }
 

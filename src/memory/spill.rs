@@ -9,13 +9,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 
 use super::KIB;
-use super::spool::Content;
+use super::buffer::Content;
 
 /// The file is a row of slots of this size, so that freed space is used again without compaction.
 pub(super) const SLOT: usize = 16 * KIB;
 const MAX_FILE_SIZE: u64 = 4 << 30;
 
-pub struct Spill {
+pub struct SpillPool {
     pub(super) held: AtomicUsize,
     limit: usize,
     spools: Mutex<Vec<Weak<Mutex<Content>>>>,
@@ -42,7 +42,7 @@ pub(super) struct Extent {
     pub len: usize,
 }
 
-impl Spill {
+impl SpillPool {
     pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { held: AtomicUsize::new(0), limit, spools: Mutex::default(), disk: OnceLock::new() })
     }

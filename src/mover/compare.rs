@@ -13,26 +13,26 @@ use tokio::task::spawn_blocking;
 use super::compress::Compressor;
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
-use crate::store::{Fingerprint, Fingerprinter, ObjectInfo, Pace, Payload, Store, Stretch, download};
+use crate::store::{Checksum, Checksummer, FileRange, ObjectInfo, Payload, ReadAhead, Store, download};
 
-const PACE: Pace = Pace { piece: 2 * MIB, ahead: 2 };
+const READ_AHEAD: ReadAhead = ReadAhead { piece: 2 * MIB, ahead: 2 };
 
 pub async fn holds(
     store: &Arc<dyn Store>,
     key: &str,
     object: &ObjectInfo,
-    content: Stretch,
+    content: FileRange,
     gzip: bool,
 ) -> Result<bool> {
-    let stored = object.crc32c.map(|crc32c| Fingerprint { size: object.size, crc32c });
+    let stored = object.crc32c.map(|crc32c| Checksum { size: object.size, crc32c });
     match (gzip, stored) {
         (false, _) if object.size != content.size() => return Ok(false),
-        (false, Some(stored)) => return Ok(Payload::of_file(content, false).await?.fingerprint == stored),
+        (false, Some(stored)) => return Ok(Payload::of_file(content, false).await?.checksum == stored),
         // Compressing again costs nothing on the bill, unlike a download. Another program's gzip will differ.
         (true, Some(stored)) if compressed_fingerprint(content.clone()).await? == stored => return Ok(true),
         _ => {}
     }
-    let pieces = download(store, key, object.etag.as_deref(), 0..object.size, PACE);
+    let pieces = download(store, key, object.etag.as_deref(), 0..object.size, READ_AHEAD);
     let (mut object, mut expect) =
         (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), Expect(content));
     let compared = spawn_blocking(move || {
@@ -43,12 +43,12 @@ pub async fn holds(
     compared.await?.or_else(|error| error.downcast::<Error>().map_or(Ok(false), Err))
 }
 
-async fn compressed_fingerprint(content: Stretch) -> Result<Fingerprint> {
-    let (mut compressor, mut fingerprinter) = (Compressor::new(content), Fingerprinter::default());
+async fn compressed_fingerprint(content: FileRange) -> Result<Checksum> {
+    let (mut compressor, mut checksummer) = (Compressor::new(content), Checksummer::default());
     while let Some(piece) = compressor.next().await? {
-        fingerprinter.update(&piece);
+        checksummer.update(&piece);
     }
-    Ok(fingerprinter.finish())
+    Ok(checksummer.finish())
 }
 
 /// For a thread that may block.
@@ -67,8 +67,8 @@ impl Read for Download {
     }
 }
 
-/// A sink that takes only the bytes of this stretch.
-struct Expect(Stretch);
+/// A sink that takes only the bytes of this file_range.
+struct Expect(FileRange);
 
 impl Write for Expect {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -10,8 +10,8 @@ use tokio::sync::oneshot::Receiver;
 use crate::error::Result;
 use crate::format::gzip::{self, Crc};
 use crate::memory::KIB;
-use crate::process::{compute, cores};
-use crate::store::{Stretch, stopped};
+use crate::runtime::{compute, cores};
+use crate::store::{FileRange, stopped};
 
 const PIECE: u64 = 512 * KIB as u64;
 
@@ -21,7 +21,7 @@ static FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// The same content always gives the same bytes.
 pub struct Compressor {
-    rest: Stretch,
+    rest: FileRange,
     pieces: VecDeque<Receiver<Result<(Bytes, Crc)>>>,
     has_begun: bool,
     /// `None` after the trailer.
@@ -29,7 +29,7 @@ pub struct Compressor {
 }
 
 impl Compressor {
-    pub fn new(content: Stretch) -> Self {
+    pub fn new(content: FileRange) -> Self {
         FILES.fetch_add(1, Relaxed);
         Self { rest: content, pieces: VecDeque::new(), has_begun: false, crc: Some(Crc::default()) }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 
 use super::writers::{FileId, Writers, id_of};
-use crate::store::Stretch;
+use crate::store::FileRange;
 
 const RESCUE_POLL: Duration = Duration::from_millis(100);
 
@@ -59,8 +59,8 @@ impl LocalFile {
         }
     }
 
-    pub fn content(&self) -> Stretch {
-        Stretch { file: self.file.clone(), range: 0..self.stamp.size }
+    pub fn content(&self) -> FileRange {
+        FileRange { file: self.file.clone(), range: 0..self.stamp.size }
     }
 
     pub fn has_writer(&self) -> bool {

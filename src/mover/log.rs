@@ -8,7 +8,6 @@ use std::sync::Once;
 use chrono::{SecondsFormat, Utc};
 
 use crate::error::{Error, Result};
-use crate::protocol::output;
 
 pub struct Log {
     pub file: File,
@@ -33,7 +32,7 @@ impl Log {
     /// Also tells a person at a terminal.
     pub fn announce(&self, message: &str) {
         self.info(message);
-        output::tell(&printable(message));
+        crate::terminal::tell(&printable(message));
     }
 
     pub fn warn(&self, message: &str) {
@@ -63,7 +62,7 @@ pub fn report_error(error: &Error) {
 fn complain(label: &str, message: &str) {
     let line = format!("{label}: {}", printable(message));
     if std::io::stderr().is_terminal() {
-        output::tell(&line);
+        crate::terminal::tell(&line);
     } else {
         let _ = writeln!(std::io::stderr(), "{line}");
     }

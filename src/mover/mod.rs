@@ -24,13 +24,13 @@ use self::config::Config;
 use self::transfer::Mover;
 use self::watch::Watch;
 use crate::error::{Error, Result};
-use crate::process;
+use crate::runtime;
 
 /// The extractor writes it last, and a loader waits for it in the bucket.
 const MARKER: &str = "DATA.DONE";
 
 pub async fn run(config_file: &Path) -> Result<()> {
-    let stop = process::stop_signal()?;
+    let stop = runtime::stop_signal()?;
     allow_many_files();
     let mover = Arc::new(Mover::new(Config::read(config_file)?)?);
     let result = tokio::select! {

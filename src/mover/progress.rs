@@ -7,7 +7,6 @@ use indicatif::{DecimalBytes, HumanCount};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::MARKER;
-use crate::protocol::output;
 use crate::store::gcs::GcsStore;
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -46,7 +45,7 @@ impl Progress {
             let (counts, sent) = (*self.counts(), gcs.bytes_sent());
             rate += ((sent - before) as f64 / REFRESH.as_secs_f64() - rate) * SMOOTHING;
             before = sent;
-            output::show_progress(|| {
+            crate::terminal::show_progress(|| {
                 let done = counts.stored + counts.found_stored;
                 let known = done + counts.failed + counts.queued + counts.being_written;
                 let state = match counts {
@@ -64,7 +63,7 @@ impl Progress {
 
     /// Ends the display, and returns the summary.
     pub fn conclude(&self, gcs: &GcsStore) -> String {
-        output::end_progress();
+        crate::terminal::end_progress();
         let Counts { stored, found_stored, failed, .. } = *self.counts();
         format!(
             "Files: {} stored, {} already in the bucket, {} failed. Sent {} in {:.1} s.",

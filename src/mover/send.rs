@@ -11,8 +11,8 @@ use super::compress::Compressor;
 use super::log::Log;
 use crate::error::{Error, Failure, Result};
 use crate::format::gzip;
-use crate::memory::{KIB, Spill};
-use crate::store::{Attributes, Guard, LEAST_PART_SIZE, Metadata, Payload, Store, Stretch, Upload, Uploader};
+use crate::memory::{KIB, SpillPool};
+use crate::store::{Attributes, FileRange, Guard, LEAST_PART_SIZE, Metadata, Payload, Store, Upload, Uploader};
 
 /// Up to here a file is read once, into memory.
 const SMALL_FILE: u64 = 512 * KIB as u64;
@@ -31,11 +31,11 @@ pub struct Sender {
 impl Sender {
     pub fn new(store: Arc<dyn Store>, connections: usize, log: Arc<Log>) -> Self {
         // The number of files under way already bounds memory, so nothing has to spill.
-        let uploader = Uploader::new(store, Spill::new(usize::MAX), (connections + SPARE_PARTS) * LEAST_PART_SIZE);
+        let uploader = Uploader::new(store, SpillPool::new(usize::MAX), (connections + SPARE_PARTS) * LEAST_PART_SIZE);
         Self { uploader, connections, parts_are_refused: AtomicBool::new(false), log }
     }
 
-    pub async fn send_plain(&self, key: &str, content: Stretch, guard: Guard) -> Result<()> {
+    pub async fn send_plain(&self, key: &str, content: FileRange, guard: Guard) -> Result<()> {
         let attributes = attributes("application/octet-stream");
         if content.size() > BIG_FILE
             && let Some(mut upload) = self.open_upload(key, &attributes).await?
@@ -50,7 +50,7 @@ impl Sender {
         self.uploader.store.put(key, &attributes, &payload.only_if(Some(guard))).await
     }
 
-    pub async fn send_gzip(&self, key: &str, content: Stretch, guard: Guard) -> Result<()> {
+    pub async fn send_gzip(&self, key: &str, content: FileRange, guard: Guard) -> Result<()> {
         let (attributes, mut compressor) = (attributes(gzip::CONTENT_TYPE), Compressor::new(content));
         let (mut front, mut size) = (Vec::new(), 0);
         while size <= LEAST_PART_SIZE
@@ -99,7 +99,7 @@ fn attributes(content_type: &'static str) -> Arc<Attributes> {
 }
 
 /// A single request must state its length and MD5 before its body. The file has no name, and ends with the process.
-async fn to_temporary_file(mut pieces: Vec<Bytes>, mut compressor: Compressor) -> Result<Stretch> {
+async fn to_temporary_file(mut pieces: Vec<Bytes>, mut compressor: Compressor) -> Result<FileRange> {
     let unwritable = |error| {
         Error::system(format!(
             "Cannot write a temporary file: {error}. Set TMPDIR to a disk with room for the compressed files, \
@@ -115,5 +115,5 @@ async fn to_temporary_file(mut pieces: Vec<Bytes>, mut compressor: Compressor) -
             .map_err(unwritable)?;
         pieces = compressor.next().await?.into_iter().collect();
     }
-    Ok(Stretch { file, range: 0..size })
+    Ok(FileRange { file, range: 0..size })
 }

@@ -14,7 +14,7 @@ use super::send::Sender;
 use super::writers::Writers;
 use super::{MARKER, compare};
 use crate::error::{Error, Failure, Result};
-use crate::store::gcs::{GcsStore, Patience};
+use crate::store::gcs::{GcsStore, RetryPolicy};
 use crate::store::{Guard, ObjectInfo, Store, unreadable};
 
 /// What all files of a run share.
@@ -39,7 +39,7 @@ pub enum Outcome {
 impl Mover {
     pub fn new(config: Config) -> Result<Self> {
         let log = Arc::new(Log::open(&config.log_file)?);
-        let gcs = GcsStore::new(config.bucket.clone(), config.credential.clone(), Patience::UNATTENDED)
+        let gcs = GcsStore::new(config.bucket.clone(), config.credential.clone(), RetryPolicy::UNATTENDED)
             .inspect_err(|error| log.record("ERROR", &error.message))?;
         let gcs = Arc::new(gcs.with_request_limit(config.max_threads));
         let sender = Sender::new(gcs.clone(), config.max_threads, log.clone());

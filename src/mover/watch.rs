@@ -14,7 +14,7 @@ use super::lookup::Lookup;
 use super::transfer::{Mover, Outcome};
 use crate::error::{Error, Failure, Result};
 use crate::store::Store;
-use crate::store::gcs::{GcsStore, Patience};
+use crate::store::gcs::{GcsStore, RetryPolicy};
 
 const PAUSE: Duration = Duration::from_millis(200);
 /// A huge folder is looked through less often, so that looking takes a small share of one core.
@@ -81,7 +81,7 @@ impl Watch {
         let (verb, place) = (if config.remove { "Moving" } else { "Copying" }, gcs.locate(&config.prefix));
         log.announce(&format!("{verb} the files of {} to {place} until {MARKER} appears.", config.folder.display()));
         // Whoever has just started it should not wait minutes to hear of a wrong endpoint.
-        let hasty = GcsStore::new(config.bucket.clone(), config.credential.clone(), Patience::INTERACTIVE)?;
+        let hasty = GcsStore::new(config.bucket.clone(), config.credential.clone(), RetryPolicy::INTERACTIVE)?;
         if self.mover.probe(&hasty).await? {
             log.warn(&format!(
                 "{place}{MARKER} exists already, so a loader may start before this run's files are stored."

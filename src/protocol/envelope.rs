@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::json::{Cursor, Fault, Span, Text, Token};
+use crate::json::{Cursor, JsonError, Span, Text, Token};
 
 /// The parts of a message. Null counts as absent.
 #[derive(Clone, Copy, Default)]
@@ -36,7 +36,7 @@ pub struct Change<'a> {
 /// Consumes a record's `data` object while the line is being checked, so that it is walked only once.
 pub trait DataReader<'a> {
     /// `before` holds the parts that came before the data.
-    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault>;
+    fn read(&mut self, before: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), JsonError>;
 }
 
 /// Remembers the bytes around the last record's data. The next one nearly always has the same before it, and often after.
@@ -74,7 +74,7 @@ impl<'a> LineParser<'a> {
         cursor: &mut Cursor<'a>,
         message: &mut Envelope<'a>,
         data: &mut impl DataReader<'a>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), JsonError> {
         self.line_start = cursor.position();
         let opening = self.opening;
         if opening.is_empty() || !cursor.eat(opening) {
@@ -112,7 +112,7 @@ impl<'a> LineParser<'a> {
         cursor: &mut Cursor<'a>,
         message: &mut Envelope<'a>,
         data: &mut impl DataReader<'a>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), JsonError> {
         let mut more = true;
         while more {
             match &*cursor.key()?.decoded() {
@@ -136,7 +136,7 @@ impl<'a> LineParser<'a> {
         cursor: &mut Cursor<'a>,
         message: &mut Envelope<'a>,
         data: &mut impl DataReader<'a>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), JsonError> {
         while more {
             match &*cursor.key()?.decoded() {
                 b"emitted_at" => message.emitted_at = epoch_millis(cursor.token()?),
@@ -163,7 +163,7 @@ fn read_data<'a>(
     cursor: &mut Cursor<'a>,
     before: &Envelope<'a>,
     data: &mut impl DataReader<'a>,
-) -> Result<Option<Span<'a>>, Fault> {
+) -> Result<Option<Span<'a>>, JsonError> {
     if cursor.peek() != b'{' {
         return present(cursor).map(|_| None);
     }
@@ -172,13 +172,13 @@ fn read_data<'a>(
     Ok(Some(cursor.span_from(start)))
 }
 
-fn present<'a>(cursor: &mut Cursor<'a>) -> Result<Option<&'a [u8]>, Fault> {
+fn present<'a>(cursor: &mut Cursor<'a>) -> Result<Option<&'a [u8]>, JsonError> {
     let value = cursor.value()?;
     Ok((!value.is_null()).then_some(value.bytes))
 }
 
 #[inline(always)]
-fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Text<'a>>, Fault> {
+fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Text<'a>>, JsonError> {
     if cursor.peek() == b'"' { cursor.string().map(Some) } else { present(cursor).map(|_| None) }
 }
 
@@ -213,7 +213,7 @@ mod tests {
     struct Skipper;
 
     impl<'a> DataReader<'a> for Skipper {
-        fn read(&mut self, _: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+        fn read(&mut self, _: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
             cursor.value().map(drop)
         }
     }

@@ -1,22 +1,16 @@
-//! stdout carries protocol messages alone. stderr is for a person at a terminal, and otherwise stays empty.
+//! Protocol messages on stdout. Logs and errors are also shown on the terminal, if there is one.
 
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
+use crate::terminal::{self, around_progress, tell};
 
 const MAX_LISTED: usize = 50;
 
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
-
-static PROGRESS: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
-    let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {wide_msg}").ok()?;
-    std::io::stderr().is_terminal().then(|| ProgressBar::new_spinner().with_style(style))
-});
 
 /// Writes whole lines. A failure is remembered for `ensure_open`.
 pub fn send_lines(lines: &[u8]) {
@@ -29,20 +23,13 @@ pub fn send_lines(lines: &[u8]) {
     around_progress(write);
 }
 
-fn around_progress(write: impl FnOnce()) {
-    match &*PROGRESS {
-        Some(bar) if bar.position() > 0 && !bar.is_finished() => bar.suspend(write),
-        _ => write(),
-    }
-}
-
 pub fn send(message: &Value) {
     send_lines(format!("{message}\n").as_bytes());
 }
 
 /// For what is also told in words: a person who sees both streams needs it only once.
 fn send_unless_told(message: &Value) {
-    if PROGRESS.is_none() || !std::io::stdout().is_terminal() {
+    if !terminal::is_present() || !std::io::stdout().is_terminal() {
         send(message);
     }
 }
@@ -116,26 +103,6 @@ pub fn report_spec(spec: &str) -> Result<()> {
         serde_json::from_str(spec).map_err(|error| Error::system(format!("The spec is broken: {error}.")))?;
     send(&json!({"type": "SPEC", "spec": spec}));
     Ok(())
-}
-
-/// Prints a line for a person, if there is one.
-pub fn tell(line: &str) {
-    if PROGRESS.is_some() {
-        around_progress(|| drop(writeln!(std::io::stderr(), "{line}")));
-    }
-}
-
-pub fn show_progress(line: impl FnOnce() -> String) {
-    if let Some(bar) = &*PROGRESS {
-        bar.set_message(line());
-        bar.inc(1);
-    }
-}
-
-pub fn end_progress() {
-    if let Some(bar) = &*PROGRESS {
-        bar.finish_and_clear();
-    }
 }
 
 pub fn list(names: &[String]) -> String {

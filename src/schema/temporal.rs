@@ -6,7 +6,8 @@ use chrono::{DateTime, NaiveDate, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use wide::u8x16;
 
-use crate::json::{digit_mask, digits_value, window};
+use crate::bytes::window;
+use crate::json::{digit_mask, digits_value};
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;

@@ -15,11 +15,11 @@ use super::schema::{self, Columns, Kind};
 use crate::error::Result;
 use crate::protocol::settings::Settings;
 use crate::schema::temporal;
-use crate::store::Place;
+use crate::store::StoreConfig;
 use crate::store::gcs::{Bucket, Credential};
 
 pub struct Config {
-    pub place: Place,
+    pub place: StoreConfig,
     pub bucket: String,
     /// Whether `_ab_source_file_url` is an HTTPS URL, as it is upstream under a service account.
     pub has_https_urls: bool,
@@ -101,8 +101,8 @@ impl Config {
             has_https_urls: login.0 == Some("Service"),
             is_raw: delivery.choice("delivery_type", &methods)?.unwrap_or(false),
             place: match local_dir {
-                Some(folder) => Place::Folder(folder),
-                None => Place::Bucket(bucket.into(), credential(login.0, &login.1)?),
+                Some(folder) => StoreConfig::Folder(folder),
+                None => StoreConfig::Bucket(bucket.into(), credential(login.0, &login.1)?),
             },
             scan_interval: Duration::from_secs(root.integer("scan_interval_seconds", 1..=86_400)?.unwrap_or(10) as u64),
             streams: Vec::new(),

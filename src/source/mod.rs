@@ -33,7 +33,7 @@ use self::object::Object;
 use self::stop::unless_stopped;
 use crate::error::Result;
 use crate::protocol::read_json;
-use crate::store::gcs::Patience;
+use crate::store::gcs::RetryPolicy;
 use crate::store::{Entry, Store};
 
 /// Where the config and the files are.
@@ -50,33 +50,33 @@ struct Source {
 }
 
 pub async fn check(target: Target) -> Result<()> {
-    with_source(target, Patience::INTERACTIVE, CancellationToken::new(), preview::check).await
+    with_source(target, RetryPolicy::INTERACTIVE, CancellationToken::new(), preview::check).await
 }
 
 pub async fn discover(target: Target) -> Result<()> {
-    with_source(target, Patience::UNATTENDED, CancellationToken::new(), discover::run).await
+    with_source(target, RetryPolicy::UNATTENDED, CancellationToken::new(), discover::run).await
 }
 
 pub async fn preview(target: Target, stream: Option<String>) -> Result<()> {
     let work = move |source: &Source| preview::preview(source, stream.as_deref());
-    with_source(target, Patience::INTERACTIVE, CancellationToken::new(), work).await
+    with_source(target, RetryPolicy::INTERACTIVE, CancellationToken::new(), work).await
 }
 
 pub async fn read(target: Target, catalog: PathBuf, state: Option<PathBuf>, follows: bool) -> Result<ExitCode> {
     let work =
         move |source: &Source| read::run(source, read::Options { catalog: &catalog, state: state.as_deref(), follows });
-    with_source(target, Patience::UNATTENDED, crate::process::stop_signal()?, work).await
+    with_source(target, RetryPolicy::UNATTENDED, crate::runtime::stop_signal()?, work).await
 }
 
 async fn with_source<T: Send + 'static>(
     target: Target,
-    patience: Patience,
+    policy: RetryPolicy,
     stop: CancellationToken,
     work: impl FnOnce(&Source) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let value: Value = read_json(&target.config, "config", "Run `spec` to see its fields.")?;
     let mut config = Config::new(&value, target.local_dir)?;
-    let store = config.place.open(patience)?;
+    let store = config.place.open(policy)?;
     if let Some(prefix) = &config.legacy_prefix {
         let files = unless_stopped(&stop, files::under(&*store, prefix, |entry| entry.size > 0)).await?;
         config.add_legacy_streams(&value, files.iter().map(|file| file.key.as_str()))?;

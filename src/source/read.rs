@@ -47,12 +47,12 @@ pub fn run(source: &Source, options: Options) -> Result<ExitCode> {
             Err(error) => run.fail(stream, error),
         }
     }
-    crate::process::widen_pipe(std::io::stdout());
+    crate::runtime::widen_pipe(std::io::stdout());
     run.scan(Some(states));
     while run.options.follows && !run.syncs.is_empty() && run.wait() {
         run.scan(None);
     }
-    output::end_progress();
+    crate::terminal::end_progress();
     std::mem::take(&mut run.syncs).into_iter().for_each(|sync| run.end(sync, Ok(())));
     output::ensure_open()?;
     Ok(if run.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

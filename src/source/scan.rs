@@ -50,8 +50,8 @@ impl Scan<'_> {
                 }
             };
 
-            let walker = std::thread::Builder::new().name("walk".into()).stack_size(crate::process::STACK_SIZE);
-            walker.spawn_scoped(scope, walk).map_err(crate::process::no_threads)?;
+            let walker = std::thread::Builder::new().name("walk".into()).stack_size(crate::runtime::STACK_SIZE);
+            walker.spawn_scoped(scope, walk).map_err(crate::runtime::no_threads)?;
             // The scope waits for the walker, which may be waiting for a file that is no longer wanted.
             let _release_walker = stop.drop_guard();
             let mut done = 0;

@@ -152,7 +152,9 @@ impl<'a> StreamSync<'a> {
                 self.send_state(progress);
             }
             let (name, done) = (&self.stream.name, unread.len() - places.len());
-            output::show_progress(|| format!("{name}: {} records, {done} of {} files", self.records, unread.len()));
+            crate::terminal::show_progress(|| {
+                format!("{name}: {} records, {done} of {} files", self.records, unread.len())
+            });
             output::ensure_open().map(|()| if may_stop && stop.is_cancelled() { Break(()) } else { Continue(()) })
         })
     }

@@ -11,7 +11,7 @@ use super::Store;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct ReadAhead {
     /// The bytes that one request asks for.
     pub piece: usize,
     /// The requests that run ahead of the reader.
@@ -24,7 +24,7 @@ pub fn download(
     key: &str,
     etag: Option<&str>,
     range: Range<u64>,
-    Pace { piece, ahead }: Pace,
+    ReadAhead { piece, ahead }: ReadAhead,
 ) -> BoxStream<'static, Result<Bytes>> {
     let (object, end) = (Arc::new((store.clone(), key.to_owned(), etag.map(String::from))), range.end);
     let fetch = move |start: u64| {

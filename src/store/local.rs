@@ -127,7 +127,7 @@ impl Store for LocalStore {
     async fn put_part(&self, upload: &UploadId, number: u32, offset: u64, payload: &Payload) -> Result<Part> {
         let ([data, _], pieces) = (self.upload_paths(&upload.id), payload.pieces().await?);
         self.blocking(move |_| write_at(&data, offset, &pieces)).await?;
-        Ok(Part { number, etag: String::new(), fingerprint: payload.fingerprint })
+        Ok(Part { number, etag: String::new(), checksum: payload.checksum })
     }
 
     async fn complete_upload(&self, upload: &UploadId, _parts: &[Part]) -> Result<()> {

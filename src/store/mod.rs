@@ -1,7 +1,7 @@
 //! Where objects are kept: a bucket, or a folder that stands in for one.
 
+mod checksum;
 mod download;
-mod fingerprint;
 pub mod gcs;
 pub mod local;
 mod payload;
@@ -14,10 +14,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub use checksum::{Checksum, Checksummer};
 use chrono::{DateTime, Utc};
-pub use download::{Pace, download, read_exactly, replaced};
-pub use fingerprint::{Fingerprint, Fingerprinter};
-pub use payload::{Guard, Payload, Stretch, stopped, unreadable};
+pub use download::{ReadAhead, download, read_exactly, replaced};
+pub use payload::{FileRange, Guard, Payload, stopped, unreadable};
 pub use upload::{LEAST_PART_SIZE, Upload, Uploader};
 
 use crate::error::Result;
@@ -42,7 +42,7 @@ pub struct Part {
     /// From 1.
     pub number: u32,
     pub etag: String,
-    pub fingerprint: Fingerprint,
+    pub checksum: Checksum,
 }
 
 #[derive(Debug)]
@@ -114,16 +114,16 @@ pub trait Store: Send + Sync {
 }
 
 /// Which store a config names.
-pub enum Place {
+pub enum StoreConfig {
     Bucket(Box<gcs::Bucket>, gcs::Credential),
     Folder(PathBuf),
 }
 
-impl Place {
-    pub fn open(&self, patience: gcs::Patience) -> Result<Arc<dyn Store>> {
+impl StoreConfig {
+    pub fn open(&self, policy: gcs::RetryPolicy) -> Result<Arc<dyn Store>> {
         Ok(match self {
             Self::Bucket(bucket, credential) => {
-                Arc::new(gcs::GcsStore::new((**bucket).clone(), credential.clone(), patience)?)
+                Arc::new(gcs::GcsStore::new((**bucket).clone(), credential.clone(), policy)?)
             }
             Self::Folder(folder) => Arc::new(local::LocalStore::new(folder.clone())),
         })

@@ -1,4 +1,4 @@
-//! The body of one request: bytes in memory, or a stretch of a file that each attempt reads anew.
+//! The body of one request: bytes in memory, or a file_range of a file that each attempt reads anew.
 
 use std::fs::File;
 use std::io;
@@ -10,11 +10,11 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use md5::{Digest, Md5};
 
-use super::Fingerprint;
-use super::fingerprint::Fingerprinter;
+use super::Checksum;
+use super::checksum::Checksummer;
 use crate::error::{Error, Result};
 use crate::memory::KIB;
-use crate::process::compute;
+use crate::runtime::compute;
 
 /// A body is handed over in slices of this size, each of which counts as progress.
 const SLICE: usize = 256 * KIB;
@@ -24,39 +24,39 @@ pub type Guard = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 pub struct Payload {
     source: Source,
-    pub fingerprint: Fingerprint,
+    pub checksum: Checksum,
     md5: OnceLock<[u8; 16]>,
     guard: Option<Guard>,
 }
 
 enum Source {
     Memory(Vec<Bytes>),
-    File(Stretch),
+    File(FileRange),
 }
 
 #[derive(Clone)]
-pub struct Stretch {
+pub struct FileRange {
     pub file: Arc<File>,
     pub range: Range<u64>,
 }
 
 impl Payload {
     pub fn new(pieces: Vec<Bytes>) -> Self {
-        let mut fingerprinter = Fingerprinter::default();
-        pieces.iter().for_each(|piece| fingerprinter.update(piece));
-        Self { source: Source::Memory(pieces), fingerprint: fingerprinter.finish(), md5: OnceLock::new(), guard: None }
+        let mut checksummer = Checksummer::default();
+        pieces.iter().for_each(|piece| checksummer.update(piece));
+        Self { source: Source::Memory(pieces), checksum: checksummer.finish(), md5: OnceLock::new(), guard: None }
     }
 
-    /// Reads the stretch through once. `with_md5` spares another pass where the MD5 is sure to be needed.
-    pub async fn of_file(stretch: Stretch, with_md5: bool) -> Result<Self> {
+    /// Reads the file_range through once. `with_md5` spares another pass where the MD5 is sure to be needed.
+    pub async fn of_file(file_range: FileRange, with_md5: bool) -> Result<Self> {
         compute(move || {
-            let (mut fingerprinter, mut md5) = (Fingerprinter::default(), with_md5.then(Md5::new));
-            stretch.scan(|slice| {
-                fingerprinter.update(slice);
+            let (mut checksummer, mut md5) = (Checksummer::default(), with_md5.then(Md5::new));
+            file_range.scan(|slice| {
+                checksummer.update(slice);
                 md5.iter_mut().for_each(|md5| md5.update(slice));
             })?;
             let md5 = md5.map_or_else(OnceLock::new, |md5| OnceLock::from(<[u8; 16]>::from(md5.finalize())));
-            Ok(Self { source: Source::File(stretch), fingerprint: fingerprinter.finish(), md5, guard: None })
+            Ok(Self { source: Source::File(file_range), checksum: checksummer.finish(), md5, guard: None })
         })
         .await
         .map_err(stopped)?
@@ -72,17 +72,17 @@ impl Payload {
         }
         let md5 = match &self.source {
             Source::Memory(pieces) => pieces.iter().fold(Md5::new(), Md5::chain_update),
-            Source::File(stretch) => {
-                let (stretch, mut md5) = (stretch.clone(), Md5::new());
-                compute(move || stretch.scan(|slice| md5.update(slice)).map(|()| md5)).await.map_err(stopped)??
+            Source::File(file_range) => {
+                let (file_range, mut md5) = (file_range.clone(), Md5::new());
+                compute(move || file_range.scan(|slice| md5.update(slice)).map(|()| md5)).await.map_err(stopped)??
             }
         };
         Ok(*self.md5.get_or_init(|| md5.finalize().into()))
     }
 
-    /// An error takes the place of the last slice if the guard objects, or if a file no longer has the fingerprint.
+    /// An error takes the place of the last slice if the guard objects, or if a file no longer has the checksum.
     pub(super) fn slices(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let (expected, guard) = (self.fingerprint, self.guard.clone());
+        let (expected, guard) = (self.checksum, self.guard.clone());
         let ask_guard = move || guard.as_ref().map_or(Ok(()), |guard| guard());
         if expected.size == 0 {
             ask_guard()?;
@@ -94,10 +94,10 @@ impl Payload {
                 };
                 (stream::iter(pieces.clone().into_iter().flat_map(cut)).boxed(), None)
             }
-            Source::File(stretch) => {
-                let reads = stretch.cut(SLICE).map(|slice| tokio::task::spawn_blocking(move || slice.read()));
+            Source::File(file_range) => {
+                let reads = file_range.cut(SLICE).map(|slice| tokio::task::spawn_blocking(move || slice.read()));
                 let slices = stream::iter(reads).buffered(2).map(|slice| Ok(slice??.into()));
-                (slices.boxed(), Some(Fingerprinter::default()))
+                (slices.boxed(), Some(Checksummer::default()))
             }
         };
         let mut left = expected.size;
@@ -121,7 +121,7 @@ impl Payload {
     }
 }
 
-impl Stretch {
+impl FileRange {
     pub fn size(&self) -> u64 {
         self.range.end - self.range.start
     }

@@ -10,9 +10,9 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::task::TaskTracker;
 
-use super::{Attributes, Guard, Part, Payload, Store, Stretch, UploadId, stopped};
+use super::{Attributes, FileRange, Guard, Part, Payload, Store, UploadId, stopped};
 use crate::error::{Error, Result};
-use crate::memory::{Gate, KIB, MIB, Parked, Room, Spill, Spool};
+use crate::memory::{ByteSemaphore, FrozenBuffer, KIB, MIB, Permit, SpillBuffer, SpillPool};
 
 /// The least that GCS allows, which gives the most connections for the memory.
 pub const LEAST_PART_SIZE: usize = 5 * MIB;
@@ -30,8 +30,8 @@ type Started = Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>>;
 /// What all uploads share.
 pub struct Uploader {
     pub store: Arc<dyn Store>,
-    spill: Arc<Spill>,
-    in_flight: Gate,
+    spill: Arc<SpillPool>,
+    in_flight: ByteSemaphore,
     /// Requests that must outlive the upload that they were made for.
     housekeeping: TaskTracker,
     open_uploads: AtomicUsize,
@@ -42,7 +42,7 @@ pub struct Upload {
     uploader: Arc<Uploader>,
     key: String,
     attributes: Arc<Attributes>,
-    buffer: Spool,
+    buffer: SpillBuffer,
     started: Option<Started>,
     part_count: u32,
     sent: u64,
@@ -66,13 +66,13 @@ impl From<JoinError> for Error {
 
 impl Uploader {
     /// `in_flight` bounds the bytes of all requests under way.
-    pub fn new(store: Arc<dyn Store>, spill: Arc<Spill>, in_flight: usize) -> Arc<Self> {
-        let (in_flight, housekeeping) = (Gate::new(in_flight), TaskTracker::new());
+    pub fn new(store: Arc<dyn Store>, spill: Arc<SpillPool>, in_flight: usize) -> Arc<Self> {
+        let (in_flight, housekeeping) = (ByteSemaphore::new(in_flight), TaskTracker::new());
         Arc::new(Self { store, spill, in_flight, housekeeping, open_uploads: AtomicUsize::new(0) })
     }
 
     pub fn begin(self: &Arc<Self>, key: String, attributes: Arc<Attributes>) -> Upload {
-        let (buffer, sending) = (Spool::new(&self.spill), JoinSet::new());
+        let (buffer, sending) = (SpillBuffer::new(&self.spill), JoinSet::new());
         Upload {
             uploader: self.clone(),
             key,
@@ -115,12 +115,12 @@ impl Upload {
     }
 
     /// Sends a whole file, in place of any `write`, as parts for this many connections that read it as they go.
-    pub async fn write_file(&mut self, mut rest: Stretch, connections: usize) -> Result<()> {
+    pub async fn write_file(&mut self, mut rest: FileRange, connections: usize) -> Result<()> {
         let least = rest.size().div_ceil(MAX_PARTS).max(LEAST_PART_SIZE as u64);
         while rest.size() > 0 {
             // Parts start and end small, so that every connection starts soon and all end together.
             let size = (self.sent.min(rest.size()) / connections as u64).min(LARGEST_FILE_PART).max(least);
-            let (part, room) = (rest.split_to(size), self.uploader.in_flight.admit(LEAST_PART_SIZE).await);
+            let (part, room) = (rest.split_to(size), self.uploader.in_flight.acquire(LEAST_PART_SIZE).await);
             self.spawn_part(part.size(), room, Payload::of_file(part, false))?;
         }
         Ok(())
@@ -168,8 +168,8 @@ impl Upload {
         Self { guard: Some(guard), ..self }
     }
 
-    async fn take_buffer(&mut self) -> (Parked, Room) {
-        let room = self.uploader.in_flight.admit(self.buffer.len().max(LEAST_CHARGE)).await;
+    async fn take_buffer(&mut self) -> (FrozenBuffer, Permit) {
+        let room = self.uploader.in_flight.acquire(self.buffer.len().max(LEAST_CHARGE)).await;
         (self.buffer.take(), room)
     }
 
@@ -184,7 +184,7 @@ impl Upload {
     fn spawn_part(
         &mut self,
         size: u64,
-        room: Room,
+        room: Permit,
         payload: impl Future<Output = Result<Payload>> + Send + 'static,
     ) -> Result<()> {
         let (started, offset) = (self.started(), self.sent);

@@ -2,14 +2,14 @@
 
 #![no_main]
 
-use gcs_connector::json::{Cursor, Fault, Token};
+use gcs_connector::json::{Cursor, JsonError, Token};
 use gcs_connector::protocol::envelope::{DataReader, Envelope, LineParser};
 use gcs_connector::schema::{Scalar, scalar};
 
 struct Coerce;
 
 impl<'a> DataReader<'a> for Coerce {
-    fn read(&mut self, _: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), Fault> {
+    fn read(&mut self, _: &Envelope<'a>, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         let mut members = Vec::new();
         cursor.members(&mut members)?;
         for (_, value) in members {
@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let is_object = line.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
         match parser.parse(&mut cursor, &mut message, &mut Coerce).and_then(|()| cursor.expect(b'\n')) {
             Ok(()) => assert!(is_object),
-            Err(fault) => return assert!(!is_object || fault == Fault::TooDeep),
+            Err(fault) => return assert!(!is_object || fault == JsonError::TooDeep),
         }
         message.changes();
     }

@@ -3,14 +3,14 @@
 #![no_main]
 
 use gcs_connector::format::codec::Codec;
-use gcs_connector::format::{Chunk, Format, Framer, Layout, Metadata, OnInvalid, RawId, RowWriter};
+use gcs_connector::format::{Chunk, Format, Framer, StreamEncoder, Metadata, OnInvalid, RawId, RowWriter};
 use gcs_connector::json::Cursor;
-use gcs_connector::memory::{Spill, Spool};
+use gcs_connector::memory::{SpillPool, SpillBuffer};
 use gcs_connector::protocol::catalog::ConfiguredStream;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 fn write(format: Format, stream: &ConfiguredStream, records: &[&str]) -> Vec<u8> {
-    let layout = Layout::new(format, stream, OnInvalid::Keep, &["a"]).unwrap();
+    let layout = StreamEncoder::new(format, stream, OnInvalid::Keep, &["a"]).unwrap();
     let (mut writer, mut rows) = (RowWriter::default(), Vec::new());
     for record in records {
         let mut cursor = Cursor::new(record.as_bytes());
@@ -22,7 +22,7 @@ fn write(format: Format, stream: &ConfiguredStream, records: &[&str]) -> Vec<u8>
             &mut rows,
         );
     }
-    let (mut spool, mut framer) = (Spool::new(&Spill::new(usize::MAX)), Framer::default());
+    let (mut spool, mut framer) = (SpillBuffer::new(&SpillPool::new(usize::MAX)), Framer::default());
     spool.copy(&rows);
     let piece =
         layout.encode(None, vec![Chunk { bytes: spool.take(), rows: records.len() as u64, number: 0 }]).unwrap();

@@ -1,6 +1,6 @@
 //! Avro's encoding of integers and strings.
 
-use crate::json::{append_first, window};
+use crate::bytes::{append_first, window};
 
 /// Branch 1 of a union of null and one type.
 pub const PRESENT: u8 = 1 << 1;

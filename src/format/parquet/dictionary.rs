@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::json::window;
+use crate::bytes::window;
 
 /// A page's place in its column chunk.
 pub type PageOrder = (usize, usize);

@@ -81,7 +81,7 @@ fn pack_by<const N: usize>(values: &[u32], width: usize, out: &mut [u8]) {
 impl Packable for u8 {
     fn pack(values: &[Self], width: usize, out: &mut [u8]) {
         for group in 0..values.len().div_ceil(8) {
-            let word = u64::from_le_bytes(crate::json::window(values, 8 * group));
+            let word = u64::from_le_bytes(crate::bytes::window(values, 8 * group));
             let pairs = word & 0x00ff_00ff_00ff_00ff | (word >> 8 & 0x00ff_00ff_00ff_00ff) << width;
             let quads = pairs & 0x0000_ffff_0000_ffff | (pairs >> 16 & 0x0000_ffff_0000_ffff) << (2 * width);
             let packed = quads & 0xffff_ffff | (quads >> 32) << (4 * width);

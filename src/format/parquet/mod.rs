@@ -46,7 +46,7 @@ pub(super) struct RowGroups {
 }
 
 /// A row group that is being encoded, a chunk at a time and in any order.
-pub struct Draft {
+pub struct RowGroupBuilder {
     columns: Vec<ColumnChunk>,
     encoded: Mutex<Vec<EncodedChunk>>,
 }
@@ -99,12 +99,12 @@ impl RowGroups {
     }
 
     /// The expected number of rows decides which columns get a dictionary.
-    pub fn draft(&self, expected_rows: u64) -> Draft {
+    pub fn draft(&self, expected_rows: u64) -> RowGroupBuilder {
         let column = |column: &ColumnDescPtr| ColumnChunk::new(column.clone(), &self.options, expected_rows);
-        Draft { columns: self.schema.columns().iter().map(column).collect(), encoded: Mutex::default() }
+        RowGroupBuilder { columns: self.schema.columns().iter().map(column).collect(), encoded: Mutex::default() }
     }
 
-    pub fn add(&self, draft: &Draft, Chunk { bytes, rows, number }: Chunk) -> Result<()> {
+    pub fn add(&self, draft: &RowGroupBuilder, Chunk { bytes, rows, number }: Chunk) -> Result<()> {
         let (bytes, columns) = (bytes.into_contiguous()?, &draft.columns);
         let mut pages = Vec::with_capacity(columns.len());
         let mut shredder = Shredder::new(&bytes, rows as usize, &self.shapes, columns.len());
@@ -119,7 +119,7 @@ impl RowGroups {
     }
 
     /// Adds the last chunks, and appends the row group's bytes to `out`.
-    pub fn encode(&self, draft: Option<Draft>, chunks: Vec<Chunk>, out: &mut Vec<Bytes>) -> Result<RowGroup> {
+    pub fn encode(&self, draft: Option<RowGroupBuilder>, chunks: Vec<Chunk>, out: &mut Vec<Bytes>) -> Result<RowGroup> {
         let draft = draft.unwrap_or_else(|| self.draft(chunks.iter().map(|chunk| chunk.rows).sum()));
         // The bridge hands chunks out in order, which lets a dictionary that is full close early.
         chunks.into_iter().par_bridge().try_for_each(|chunk| self.add(&draft, chunk))?;

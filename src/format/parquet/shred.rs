@@ -6,8 +6,8 @@ use std::ops::Range;
 use wide::u8x32;
 
 use super::values::{Values, read_small};
+use crate::bytes::window;
 use crate::format::avro::data_columns;
-use crate::json::window;
 use crate::memory::MIB;
 use crate::schema::{Property, Scalar, Type};
 

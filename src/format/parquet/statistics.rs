@@ -5,7 +5,7 @@ use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::dictionary::split_strings;
-use crate::json::window;
+use crate::bytes::window;
 
 /// Longer strings would swell the footer, so their bounds are cut.
 const MAX_BOUND: usize = 64;

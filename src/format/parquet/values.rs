@@ -1,7 +1,7 @@
 //! One column of a page, and how Avro's values become its plain ones.
 
+use crate::bytes::append_first;
 use crate::format::avro::read_long;
-use crate::json::append_first;
 
 /// Room for the levels of most pages.
 const HEADROOM: usize = 256;

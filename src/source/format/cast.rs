@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::dates::{Dates, Spelling};
+use crate::bytes::append_prefix;
 use crate::error::Result;
-use crate::json::{Cursor, Token, append_prefix, quote_prefix};
+use crate::json::{Cursor, Token, quote_prefix};
 use crate::protocol::settings::Settings;
 use crate::source::record::{Batch, Column, value};
 use crate::source::schema::{Kind, Kinds};

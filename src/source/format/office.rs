@@ -7,7 +7,7 @@ use super::xml::{Markup, Node, Tree};
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
 use crate::source::object::{RangeReader, Ranges};
-use crate::store::Pace;
+use crate::store::ReadAhead;
 
 pub const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// Starts the formats of Office 97, and any Office file that has a password.
@@ -24,7 +24,7 @@ pub type Part<'a> = zip::read::ZipFile<'a, RangeReader>;
 
 /// For a library that seeks about in a file that is on this machine.
 pub fn seekable(file: &Ranges) -> RangeReader {
-    file.reader(0..file.size(), Pace { piece: 128 * KIB, ahead: 1 })
+    file.reader(0..file.size(), ReadAhead { piece: 128 * KIB, ahead: 1 })
 }
 
 /// The bytes by which a file's kind is told.

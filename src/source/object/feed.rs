@@ -12,7 +12,7 @@ use super::{Object, Ranges, unpack};
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
 use crate::source::format::Access;
-use crate::store::{Fingerprinter, ObjectInfo, read_exactly, replaced};
+use crate::store::{Checksummer, ObjectInfo, read_exactly, replaced};
 
 const PIECE: u64 = 2 * MIB as u64;
 /// Holds the footer of most Parquet, ORC and zip files.
@@ -36,7 +36,7 @@ pub(super) struct Pieces<'a> {
     piece: Bytes,
     unfetched: u64,
     crc32c: Option<u32>,
-    fingerprinter: Fingerprinter,
+    checksummer: Checksummer,
 }
 
 pub(super) enum Body<'a> {
@@ -89,10 +89,10 @@ impl Feed {
         } else if is_read_by_range(object, self.access) {
             Body::Ranges(Ranges::Remote { object: object.clone(), tail: first })
         } else {
-            let mut fingerprinter = Fingerprinter::default();
-            fingerprinter.update(&first);
+            let mut checksummer = Checksummer::default();
+            checksummer.update(&first);
             let (unfetched, crc32c) = (size - first.len() as u64, info.and_then(|info| info.crc32c));
-            Body::Pieces(Pieces { feed: self, object, piece: first, unfetched, crc32c, fingerprinter }.into())
+            Body::Pieces(Pieces { feed: self, object, piece: first, unfetched, crc32c, checksummer }.into())
         };
         Ok(Opened { body, is_gzip_encoded })
     }
@@ -124,10 +124,10 @@ impl BufRead for Pieces<'_> {
         if self.piece.is_empty() && self.unfetched > 0 {
             let next = self.object.wait(async {
                 let (_, piece) = self.feed.next().await?;
-                self.fingerprinter.update(&piece);
+                self.checksummer.update(&piece);
                 self.unfetched -= piece.len() as u64;
                 match self.crc32c {
-                    Some(expected) if self.unfetched == 0 && expected != self.fingerprinter.finish().crc32c => {
+                    Some(expected) if self.unfetched == 0 && expected != self.checksummer.finish().crc32c => {
                         Err(Error::transient("its download does not match its CRC32C. Run again."))
                     }
                     _ => Ok(piece),

@@ -15,9 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Object;
 use crate::error::{Error, Result};
 use crate::memory::MIB;
-use crate::store::{Pace, download};
+use crate::store::{ReadAhead, download};
 
-const PACE: Pace = Pace { piece: 2 * MIB, ahead: 8 };
+const READ_AHEAD: ReadAhead = ReadAhead { piece: 2 * MIB, ahead: 8 };
 
 /// Cheap to clone, and usable from any thread that may block.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub enum Ranges {
 /// Reads on from any place, with downloads ahead of it.
 pub struct RangeReader {
     ranges: Ranges,
-    pace: Pace,
+    pace: ReadAhead,
     position: u64,
     end: u64,
     /// The piece at hand, and where it starts.
@@ -74,7 +74,7 @@ impl Ranges {
     }
 
     pub(super) fn start(&self, range: Range<u64>) -> Result<Started> {
-        let all = self.pieces(range, PACE)?.try_collect();
+        let all = self.pieces(range, READ_AHEAD)?.try_collect();
         let pieces = match self {
             Self::Remote { object, .. } => {
                 AbortOnDropHandle::new(object.runtime.spawn(all)).map(|pieces| pieces?).boxed()
@@ -92,16 +92,16 @@ impl Ranges {
     }
 
     /// Its positions are those in the file. It holds up to `pace.piece` bytes for each of `pace.ahead` requests.
-    pub fn reader(&self, range: Range<u64>, pace: Pace) -> RangeReader {
+    pub fn reader(&self, range: Range<u64>, pace: ReadAhead) -> RangeReader {
         let piece = (0, Bytes::new());
         RangeReader { ranges: self.clone(), pace, position: range.start, end: range.end, piece, following: None }
     }
 
     pub(super) fn whole_reader(&self) -> RangeReader {
-        self.reader(0..self.size(), PACE)
+        self.reader(0..self.size(), READ_AHEAD)
     }
 
-    fn pieces(&self, range: Range<u64>, pace: Pace) -> Result<BoxStream<'static, Result<Bytes>>> {
+    fn pieces(&self, range: Range<u64>, pace: ReadAhead) -> Result<BoxStream<'static, Result<Bytes>>> {
         let Range { start, end } = range;
         self.ensure_within(&range)?;
         let slice =

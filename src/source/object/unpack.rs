@@ -10,7 +10,7 @@ use super::input::Content;
 use super::{Feed, Input, Object};
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
-use crate::process::catch;
+use crate::runtime::catch;
 use crate::source::format::Access;
 
 /// The tar library holds a member's long name and extended header in memory.

@@ -7,7 +7,7 @@ use std::sync::mpsc::SyncSender;
 
 use super::{CHUNKS_AHEAD, Column, LARGE, Notes, Policy, Shape, unwanted};
 use crate::error::{Error, Result};
-use crate::json::{Cursor, Fault};
+use crate::json::{Cursor, JsonError};
 use crate::memory::KIB;
 use crate::source::schema::Kind;
 
@@ -162,7 +162,7 @@ impl Batch {
             }
             Ok(None)
         };
-        find().unwrap_or_else(|_: Fault| Some("is nested too deeply to be validated".into()))
+        find().unwrap_or_else(|_: JsonError| Some("is nested too deeply to be validated".into()))
     }
 
     #[inline]

@@ -16,7 +16,7 @@ pub use shape::{Column, FILE_COLUMNS, Shape, Temporal};
 
 use crate::error::{Error, Result};
 use crate::memory::MIB;
-use crate::process::{catch, cores};
+use crate::runtime::{catch, cores};
 
 /// The chunks that a job may be ahead of the output. With the jobs in flight, this bounds memory.
 const CHUNKS_AHEAD: usize = 4;

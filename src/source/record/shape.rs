@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::notes::Notes;
 use super::selection::{Policy, Selection, Verdict};
 use super::value::member_key;
-use crate::json::append_prefix;
+use crate::bytes::append_prefix;
 use crate::source::schema::Kinds;
 
 /// Every record has these.

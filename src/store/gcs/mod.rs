@@ -19,14 +19,12 @@ pub use endpoint::Bucket;
 use percent_encoding::percent_decode_str;
 use quick_xml::escape::escape;
 pub use request::encode_path;
-pub use retry::Patience;
+pub use retry::RetryPolicy;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use self::request::{Client, Operation, Reply, Request};
-use super::{
-    Attributes, Entry, Fingerprint, Fingerprinter, ObjectInfo, Page, Part, Payload, Store, UploadId, replaced,
-};
+use super::{Attributes, Checksum, Checksummer, Entry, ObjectInfo, Page, Part, Payload, Store, UploadId, replaced};
 use crate::error::{Error, Result};
 
 pub struct GcsStore {
@@ -36,8 +34,8 @@ pub struct GcsStore {
 }
 
 impl GcsStore {
-    pub fn new(bucket: Bucket, credential: Credential, patience: Patience) -> Result<Self> {
-        Ok(Self { client: Client::new(bucket, credential, patience)?, reports_crc: AtomicBool::new(true) })
+    pub fn new(bucket: Bucket, credential: Credential, policy: RetryPolicy) -> Result<Self> {
+        Ok(Self { client: Client::new(bucket, credential, policy)?, reports_crc: AtomicBool::new(true) })
     }
 
     pub fn with_request_limit(mut self, in_flight: usize) -> Self {
@@ -51,7 +49,7 @@ impl GcsStore {
     }
 
     /// Whether the object is there with this size and, if GCS tells it, this CRC32C.
-    async fn holds(&self, key: &str, expected: Fingerprint, needs_crc: bool) -> Result<bool> {
+    async fn holds(&self, key: &str, expected: Checksum, needs_crc: bool) -> Result<bool> {
         let matches = |object: ObjectInfo| {
             object.size == expected.size && object.crc32c.map_or(!needs_crc, |crc| crc == expected.crc32c)
         };
@@ -92,14 +90,12 @@ impl Store for GcsStore {
         let mut retry = self.client.retry(&request);
         let reply = self.client.send(&request, &mut retry).await?;
         // An account that may not overwrite is refused when an attempt whose reply was lost had landed.
-        if reply.status == 403
-            && retry.has_retried()
-            && self.holds(key, payload.fingerprint, true).await.unwrap_or(false)
+        if reply.status == 403 && retry.has_retried() && self.holds(key, payload.checksum, true).await.unwrap_or(false)
         {
             return Ok(());
         }
         match self.client.accept(&request, reply)?.crc32c() {
-            Some(crc) if crc != payload.fingerprint.crc32c => self.discard_damaged(key).await,
+            Some(crc) if crc != payload.checksum.crc32c => self.discard_damaged(key).await,
             _ => Ok(()),
         }
     }
@@ -126,8 +122,8 @@ impl Store for GcsStore {
             let crc = reply.crc32c();
             self.reports_crc.store(crc.is_some(), Relaxed);
             match reply.header("etag") {
-                Some(etag) if crc.map_or(request.has_md5(), |crc| crc == payload.fingerprint.crc32c) => {
-                    return Ok(Part { number, etag: etag.into(), fingerprint: payload.fingerprint });
+                Some(etag) if crc.map_or(request.has_md5(), |crc| crc == payload.checksum.crc32c) => {
+                    return Ok(Part { number, etag: etag.into(), checksum: payload.checksum });
                 }
                 _ => retry.pause("the part could not be verified").await?,
             }
@@ -142,7 +138,7 @@ impl Store for GcsStore {
             "<CompleteMultipartUpload>{}</CompleteMultipartUpload>",
             parts.iter().map(entry).collect::<String>()
         );
-        let (payload, expected) = (Payload::new(vec![list.into()]), Fingerprint::of_parts(parts));
+        let (payload, expected) = (Payload::new(vec![list.into()]), Checksum::of_parts(parts));
         let request = Request::of_upload(Operation::CompleteUpload, upload).body(&payload);
         let mut retry = self.client.retry(&request);
         loop {
@@ -242,9 +238,9 @@ impl Store for GcsStore {
             let Some(reply) = self.unless_changed(&request, self.client.send(&request, &mut retry).await?)? else {
                 return Ok(None);
             };
-            let (object, mut fingerprinter) = (reply.object(), Fingerprinter::default());
-            fingerprinter.update(&reply.body);
-            if object.crc32c.is_none_or(|crc| crc == fingerprinter.finish().crc32c) {
+            let (object, mut checksummer) = (reply.object(), Checksummer::default());
+            checksummer.update(&reply.body);
+            if object.crc32c.is_none_or(|crc| crc == checksummer.finish().crc32c) {
                 return Ok(Some((object, reply.body)));
             }
             retry.pause("the download does not match its CRC32C").await?;

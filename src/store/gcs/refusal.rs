@@ -12,14 +12,14 @@ const MAX_CLOCK_SKEW_MINUTES: i64 = 14;
 /// The body of an error reply. Google's front end sends HTML instead, which reads as an empty one.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
-pub struct Complaint {
+pub struct ErrorBody {
     pub code: String,
     message: String,
     /// Often holds the real reason.
     details: String,
 }
 
-impl Complaint {
+impl ErrorBody {
     pub fn of(reply: &Reply) -> Self {
         quick_xml::de::from_reader(&*reply.body).unwrap_or_default()
     }
@@ -39,20 +39,20 @@ pub fn passing_cause(request: &Request, reply: &Reply) -> Option<String> {
     if !matches!(reply.status, 400 | 408 | 429 | 500 | 502..) {
         return None;
     }
-    let complaint = Complaint::of(reply);
-    let damaged = matches!(&*complaint.code, "BadDigest" | "IncompleteBody" | "RequestTimeout" | "MalformedXML");
-    (reply.status != 400 || damaged).then(|| complaint.quote(reply.status, request.key))
+    let body = ErrorBody::of(reply);
+    let damaged = matches!(&*body.code, "BadDigest" | "IncompleteBody" | "RequestTimeout" | "MalformedXML");
+    (reply.status != 400 || damaged).then(|| body.quote(reply.status, request.key))
 }
 
 pub fn explain(request: &Request, reply: &Reply, bucket: &str, uses_hmac: bool) -> Error {
-    let complaint = Complaint::of(reply);
+    let body = ErrorBody::of(reply);
     let (_, task, permission) = request.operation.facts();
     let server_time = reply.header("date").and_then(|date| DateTime::parse_from_rfc2822(date).ok());
     let skew = server_time.map_or(0, |time| (Utc::now() - time.to_utc()).num_minutes().abs());
     let say = |remedy: &str| {
-        format!("GCS refused to {task} in bucket `{bucket}` ({}). {remedy}", complaint.quote(reply.status, request.key))
+        format!("GCS refused to {task} in bucket `{bucket}` ({}). {remedy}", body.quote(reply.status, request.key))
     };
-    Error::config(say(&match (reply.status, &*complaint.code) {
+    Error::config(say(&match (reply.status, &*body.code) {
         (status, code) if code == "RequestTimeTooSkewed" || (matches!(status, 400 | 401 | 403) && skew > MAX_CLOCK_SKEW_MINUTES) => {
             format!("This machine's clock is {skew} minutes off the server's. Set the clock right.")
         }

@@ -18,11 +18,11 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::endpoint::may_receive_tokens;
-use super::refusal::{self, Complaint, causes};
+use super::refusal::{self, ErrorBody, causes};
 use super::retry::Retry;
 use super::sign::{AWS, Dialect, GOOGLE, Signer};
 use super::token::Tokens;
-use super::{Bucket, Credential, Patience};
+use super::{Bucket, Credential, RetryPolicy};
 use crate::error::{Error, Result};
 use crate::store::{Attributes, Entry, Metadata, ObjectInfo, Payload, UploadId};
 
@@ -71,7 +71,7 @@ pub struct Client {
     http: reqwest::Client,
     pub bucket: Bucket,
     login: Login,
-    patience: Patience,
+    policy: RetryPolicy,
     /// One for each request in flight. A request that waits to try again holds none.
     pub slots: Semaphore,
     pub bytes_sent: Arc<AtomicU64>,
@@ -213,12 +213,12 @@ impl Reply {
 
     /// Whether the object or the upload is not there, though the bucket is.
     pub fn is_missing(&self) -> bool {
-        self.status == 404 && Complaint::of(self).code != "NoSuchBucket"
+        self.status == 404 && ErrorBody::of(self).code != "NoSuchBucket"
     }
 }
 
 impl Client {
-    pub fn new(bucket: Bucket, credential: Credential, patience: Patience) -> Result<Self> {
+    pub fn new(bucket: Bucket, credential: Credential, policy: RetryPolicy) -> Result<Self> {
         let login = match credential {
             Credential::Hmac { access_id, secret } => Login::Hmac { access_id, secret },
             _ if !may_receive_tokens(&bucket.endpoint) => {
@@ -245,7 +245,7 @@ impl Client {
             http,
             bucket,
             login,
-            patience,
+            policy,
             slots: Semaphore::new(Semaphore::MAX_PERMITS),
             bytes_sent: Arc::default(),
         })
@@ -255,7 +255,7 @@ impl Client {
         let Bucket { name, endpoint, .. } = &self.bucket;
         Retry::new(
             format!("{} in GCS bucket `{name}` at {}", request.operation.facts().1, endpoint.authority()),
-            self.patience,
+            self.policy,
         )
     }
 
@@ -298,7 +298,7 @@ impl Client {
                     dialect: self.dialect(request),
                 }
                 .sign(method.as_str(), &url, &mut headers, chrono::Utc::now()),
-                Login::Bearer(tokens) => match tokens.get(retry.patience.stall).await? {
+                Login::Bearer(tokens) => match tokens.get(retry.policy.stall).await? {
                     Ok(token) => {
                         headers.insert("authorization".into(), format!("Bearer {}", token.text));
                         bearer = Some((tokens, token));
@@ -331,7 +331,7 @@ impl Client {
                 },
                 (None, _) => {
                     // GCS may take minutes to put a large object together.
-                    retry.patience.stall *= 1 + u32::from(request.operation == Operation::CompleteUpload);
+                    retry.policy.stall *= 1 + u32::from(request.operation == Operation::CompleteUpload);
                     "it stalled".into()
                 }
             };
@@ -405,7 +405,7 @@ impl Client {
         let progress = Arc::new(Mutex::new(Progress { at: began, sent_at: began, failure: None }));
         if matches!(request.operation.facts().0, Method::PUT | Method::POST) {
             // GCS answers 411 without a length, even for an empty body.
-            attempt = attempt.header("content-length", request.body.map_or(0, |body| body.fingerprint.size));
+            attempt = attempt.header("content-length", request.body.map_or(0, |body| body.checksum.size));
         }
         if let Some(Range { start, end }) = request.range {
             attempt = attempt.header("range", format!("bytes={start}-{}", end - 1));
@@ -441,7 +441,7 @@ impl Client {
         });
         let outcome = loop {
             let last = progress.lock().at;
-            match tokio::time::timeout_at(last + retry.patience.stall, &mut exchange).await {
+            match tokio::time::timeout_at(last + retry.policy.stall, &mut exchange).await {
                 Ok(result) => break Some(result),
                 Err(_) if progress.lock().at == last => break None,
                 Err(_) => {}

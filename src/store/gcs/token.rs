@@ -44,12 +44,12 @@ impl Tokens {
     }
 
     /// The inner error is worth another try.
-    pub async fn get(&self, patience: Duration) -> Result<Result<Token, String>> {
+    pub async fn get(&self, policy: Duration) -> Result<Result<Token, String>> {
         let (source, credentials) = self.source.lock().clone();
         if let Some(token) = self.given.as_ref().filter(|_| source == 0) {
             return Ok(Ok(Token { text: token.expose_secret().into(), source }));
         }
-        let failure = match tokio::time::timeout(patience, credentials.access_token()).await {
+        let failure = match tokio::time::timeout(policy, credentials.access_token()).await {
             Ok(Ok(token)) => {
                 self.has_worked.store(true, Relaxed);
                 return Ok(Ok(Token { text: token.token, source }));

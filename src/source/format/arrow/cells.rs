@@ -5,7 +5,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int32Type, Int64Type};
 
 use super::form::{Form, Layout};
-use crate::json::window;
+use crate::bytes::window;
 use crate::source::format::typed::{Scalar, enclose, write_float};
 use crate::source::record::value;
 

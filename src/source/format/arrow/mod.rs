@@ -17,7 +17,7 @@ use crate::memory::{KIB, MIB};
 use crate::source::object::{Input, Ranges, no_temporary_file};
 use crate::source::record::{Column, Place, Records};
 use crate::source::schema::Columns;
-use crate::store::Pace;
+use crate::store::ReadAhead;
 
 /// About what a value takes once it is decoded, or as JSON, however small it is stored.
 pub const VALUE_SIZE: usize = 12;
@@ -151,7 +151,7 @@ impl Table {
             spans.push(start..size);
         }
         writer.into_inner().map_err(|error| no_temporary_file(error.into_error()))?;
-        let (lines, pace) = (Ranges::Disk(file.into(), size), Pace { piece: 128 * KIB, ahead: 1 });
+        let (lines, pace) = (Ranges::Disk(file.into(), size), ReadAhead { piece: 128 * KIB, ahead: 1 });
         let mut readers: Vec<_> = spans.into_iter().map(|span| lines.reader(span, pace)).collect();
         let batch = records.batch()?;
         (1..=rows as u64).try_for_each(|row| {

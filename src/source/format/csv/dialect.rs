@@ -9,7 +9,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 use memchr::memchr;
 use wide::u8x32;
 
-use crate::json::window;
+use crate::bytes::window;
 use crate::source::format::blocks::{next_line, whole_lines};
 
 // The library takes no delimiter of several bytes, and no escape outside quotes. Such text is masked with bytes

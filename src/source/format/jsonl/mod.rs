@@ -12,8 +12,9 @@ use self::rows::Layout;
 use super::blocks::{Block, Blocks};
 use super::dates::{Dates, Spelling};
 use super::{Format, SAMPLE_SIZE};
+use crate::bytes::append_prefix;
 use crate::error::{Error, Result};
-use crate::json::{Cursor, Fault, KeyPattern, MAX_DEPTH, Span, Token, append_prefix};
+use crate::json::{Cursor, JsonError, KeyPattern, MAX_DEPTH, Span, Token};
 use crate::protocol::settings::Settings;
 use crate::source::object::{Input, encoding};
 use crate::source::record::{Batch, Column, Place, Records, Shape};
@@ -27,7 +28,7 @@ pub struct Jsonl {
 /// Takes the objects of a block.
 trait Sink {
     /// Reads the object whose brace is next.
-    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), Fault>;
+    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), JsonError>;
     fn accept(&mut self, place: impl FnOnce() -> Place) -> Result<()>;
     fn reject(&mut self, place: impl FnOnce() -> Place, problem: &str) -> Result<()>;
 }
@@ -138,8 +139,8 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
             _ => {}
         }
         let mut cursor = Cursor::across_lines(text);
-        let outcome = if text[0] == b'{' { sink.object(text, &mut cursor) } else { Err(Fault::Syntax) };
-        match outcome.and_then(|()| separator(layout, &text[cursor.position()..]).ok_or(Fault::Syntax)) {
+        let outcome = if text[0] == b'{' { sink.object(text, &mut cursor) } else { Err(JsonError::Syntax) };
+        match outcome.and_then(|()| separator(layout, &text[cursor.position()..]).ok_or(JsonError::Syntax)) {
             Ok(separator) => {
                 sink.accept(place)?;
                 at += cursor.position() + separator;
@@ -159,12 +160,12 @@ fn parse(layout: Layout, block: &Block, sink: &mut impl Sink) -> Result<()> {
 
 /// Says what is wrong with a row, without quoting it.
 #[cold]
-fn describe(fault: Fault, row: &[u8]) -> String {
+fn describe(fault: JsonError, row: &[u8]) -> String {
     let error = serde_json::from_slice::<serde::de::IgnoredAny>(row.trim_ascii_end()).err().filter(|_| row[0] == b'{');
-    let Some(error) = error.filter(|_| fault == Fault::Syntax) else {
+    let Some(error) = error.filter(|_| fault == JsonError::Syntax) else {
         return match fault {
-            Fault::Syntax => "does not start a JSON object".into(),
-            Fault::TooDeep => format!("is nested over {MAX_DEPTH} deep, which is the limit"),
+            JsonError::Syntax => "does not start a JSON object".into(),
+            JsonError::TooDeep => format!("is nested over {MAX_DEPTH} deep, which is the limit"),
         };
     };
     let line = row.split(|byte| *byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
@@ -192,7 +193,7 @@ fn separator(layout: Layout, rest: &[u8]) -> Option<usize> {
 
 impl Writer<'_> {
     #[inline(never)]
-    fn read_key(&mut self, cursor: &mut Cursor) -> Result<usize, Fault> {
+    fn read_key(&mut self, cursor: &mut Cursor) -> Result<usize, JsonError> {
         let key = cursor.key()?;
         Ok(*self.by_spelling.entry_ref(key.raw()).or_insert_with(|| {
             let name = key.to_text();
@@ -214,7 +215,7 @@ fn write_date(batch: &mut Batch, dates: &Dates, column: &Column, value: Span) {
 
 impl Sink for Writer<'_> {
     #[inline(always)]
-    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), Fault> {
+    fn object(&mut self, text: &[u8], cursor: &mut Cursor) -> Result<(), JsonError> {
         self.batch.begin();
         let (mut more, mut key) = (cursor.enter(b'}')?, 0);
         while more {
@@ -250,7 +251,7 @@ impl Sink for Writer<'_> {
 }
 
 impl Sink for Sampler<'_> {
-    fn object(&mut self, _: &[u8], cursor: &mut Cursor) -> Result<(), Fault> {
+    fn object(&mut self, _: &[u8], cursor: &mut Cursor) -> Result<(), JsonError> {
         let mut members = Vec::new();
         cursor.members(&mut members)?;
         let describe = |(key, value): (crate::json::Text, Span)| {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use crate::json::window;
+use crate::bytes::window;
 use crate::memory::KIB;
 use crate::source::format::wire::{self, malformed};
 use crate::source::object::read_buffered;

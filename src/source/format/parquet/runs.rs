@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use bytes::{Buf, Bytes};
 
-use crate::json::window;
+use crate::bytes::window;
 use crate::source::format::wire::{self, malformed};
 
 /// Numbers of one width, in runs that are either repeats or packed bits.

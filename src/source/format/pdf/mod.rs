@@ -15,7 +15,7 @@ use self::lines::Line;
 use super::Format;
 use super::element::{ChildIds, Element};
 use crate::error::Result;
-use crate::process::catch;
+use crate::runtime::catch;
 use crate::source::object::{Input, Ranges};
 use crate::source::record::Records;
 use crate::source::schema::Columns;

@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 use time::{Timestamp, Unit};
 use wide::u8x16;
 
+use crate::bytes::window;
 use crate::error::{Error, Result};
-use crate::json::{quote_prefix, window};
+use crate::json::quote_prefix;
 use crate::memory::MIB;
 use crate::source::record::value;
 use crate::source::schema::{self, Kind, Kinds, merge, nullable};

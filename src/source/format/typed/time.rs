@@ -4,7 +4,7 @@ use arrow::array::timezone::Tz;
 pub use arrow::datatypes::TimeUnit as Unit;
 use chrono::{DateTime, Datelike, Offset, TimeZone};
 
-use crate::json::window;
+use crate::bytes::window;
 use crate::source::record::value;
 
 const DAY: i64 = 86_400;

@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::spill::{Extent, SLOT, Spill};
+use super::spill::{Extent, SLOT, SpillPool};
 use crate::error::{Error, Result};
 
-pub struct Spool {
+pub struct SpillBuffer {
     content: Arc<Mutex<Content>>,
     len: usize,
-    spill: Arc<Spill>,
+    spill: Arc<SpillPool>,
 }
 
 #[derive(Default)]
@@ -30,15 +30,15 @@ enum Segment {
     Disk(Extent),
 }
 
-/// Bytes taken from a spool. They no longer count as held: whoever takes them has room for them from a gate.
+/// Bytes taken from a spool. They no longer count as held: whoever takes them has room for them from a semaphore.
 #[derive(Default)]
-pub struct Parked {
+pub struct FrozenBuffer {
     segments: VecDeque<Segment>,
     len: usize,
 }
 
-impl Spool {
-    pub fn new(spill: &Arc<Spill>) -> Self {
+impl SpillBuffer {
+    pub fn new(spill: &Arc<SpillPool>) -> Self {
         let content = Arc::default();
         spill.register(&content);
         Self { content, len: 0, spill: spill.clone() }
@@ -98,22 +98,22 @@ impl Spool {
         }
     }
 
-    /// Lets `Parked::split_to` cut at the present length.
+    /// Lets `FrozenBuffer::split_to` cut at the present length.
     pub fn mark(&mut self) {
         self.grow(0, Content::close_tail);
     }
 
-    pub fn take(&mut self) -> Parked {
+    pub fn take(&mut self) -> FrozenBuffer {
         let mut content = self.content.lock();
         let held = content.held;
         content.close_tail();
         content.held = 0;
         self.spill.held.fetch_sub(held, Relaxed);
-        Parked { segments: std::mem::take(&mut content.segments), len: std::mem::take(&mut self.len) }
+        FrozenBuffer { segments: std::mem::take(&mut content.segments), len: std::mem::take(&mut self.len) }
     }
 }
 
-impl Drop for Spool {
+impl Drop for SpillBuffer {
     fn drop(&mut self) {
         self.take();
     }
@@ -171,7 +171,7 @@ impl Segment {
     }
 }
 
-impl Parked {
+impl FrozenBuffer {
     pub fn size(&self) -> usize {
         self.len
     }
@@ -209,8 +209,8 @@ mod tests {
     fn spools_keep_their_bytes_and_stay_within_the_limit() {
         let mut rng = fastrand::Rng::with_seed(1);
         let limit = 20 * SLOT;
-        let spill = Spill::new(limit);
-        let mut spools: Vec<_> = (0..30).map(|_| (Spool::new(&spill), Vec::new(), 0)).collect();
+        let spill = SpillPool::new(limit);
+        let mut spools: Vec<_> = (0..30).map(|_| (SpillBuffer::new(&spill), Vec::new(), 0)).collect();
         for _ in 0..3_000 {
             let (spool, expected, mark) = &mut spools[rng.usize(..30)];
             let mut bytes = vec![0; rng.usize(..3 * SLOT) >> rng.u8(..8)];

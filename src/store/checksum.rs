@@ -5,15 +5,15 @@ use crc_fast::{CrcAlgorithm, Digest};
 use super::Part;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fingerprint {
+pub struct Checksum {
     pub size: u64,
     pub crc32c: u32,
 }
 
-/// Takes the fingerprint of bytes that come in pieces.
-pub struct Fingerprinter(Digest);
+/// Takes the checksum of bytes that come in pieces.
+pub struct Checksummer(Digest);
 
-impl Fingerprint {
+impl Checksum {
     /// That of the parts laid end to end.
     pub fn of_parts(parts: &[Part]) -> Self {
         let join = |front: Self, back: Self| Self {
@@ -25,22 +25,22 @@ impl Fingerprint {
                 back.size,
             ) as u32,
         };
-        parts.iter().map(|part| part.fingerprint).reduce(join).unwrap_or_default()
+        parts.iter().map(|part| part.checksum).reduce(join).unwrap_or_default()
     }
 }
 
-impl Default for Fingerprinter {
+impl Default for Checksummer {
     fn default() -> Self {
         Self(Digest::new(CrcAlgorithm::Crc32Iscsi))
     }
 }
 
-impl Fingerprinter {
+impl Checksummer {
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    pub fn finish(&self) -> Fingerprint {
-        Fingerprint { size: self.0.get_amount(), crc32c: self.0.finalize() as u32 }
+    pub fn finish(&self) -> Checksum {
+        Checksum { size: self.0.get_amount(), crc32c: self.0.finalize() as u32 }
     }
 }
