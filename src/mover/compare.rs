@@ -29,21 +29,21 @@ pub async fn holds(
         (false, _) if object.size != content.size() => return Ok(false),
         (false, Some(stored)) => return Ok(Payload::of_file(content, false).await?.checksum == stored),
         // Compressing again costs nothing on the bill, unlike a download. Another program's gzip will differ.
-        (true, Some(stored)) if compressed_fingerprint(content.clone()).await? == stored => return Ok(true),
+        (true, Some(stored)) if compressed_checksum(content.clone()).await? == stored => return Ok(true),
         _ => {}
     }
     let pieces = download(store, key, object.etag.as_deref(), 0..object.size, READ_AHEAD);
-    let (mut object, mut expect) =
-        (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), Expect(content));
+    let (mut object, mut sink) =
+        (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), ComparingSink(content));
     let compared = spawn_blocking(move || {
-        if gzip { io::copy(&mut MultiGzDecoder::new(object), &mut expect) } else { io::copy(&mut object, &mut expect) }
-            .map(|_| expect.0.size() == 0)
+        if gzip { io::copy(&mut MultiGzDecoder::new(object), &mut sink) } else { io::copy(&mut object, &mut sink) }
+            .map(|_| sink.0.size() == 0)
     });
     // An error that is not ours comes from bytes that differ or are no gzip.
     compared.await?.or_else(|error| error.downcast::<Error>().map_or(Ok(false), Err))
 }
 
-async fn compressed_fingerprint(content: FileRange) -> Result<Checksum> {
+async fn compressed_checksum(content: FileRange) -> Result<Checksum> {
     let (mut compressor, mut checksummer) = (Compressor::new(content), Checksummer::default());
     while let Some(piece) = compressor.next().await? {
         checksummer.update(&piece);
@@ -51,7 +51,7 @@ async fn compressed_fingerprint(content: FileRange) -> Result<Checksum> {
     Ok(checksummer.finish())
 }
 
-/// For a thread that may block.
+/// A download as a `Read`, for a thread that may block.
 struct Download {
     pieces: BoxStream<'static, Result<Bytes>>,
     piece: Bytes,
@@ -67,10 +67,10 @@ impl Read for Download {
     }
 }
 
-/// A sink that takes only the bytes of this file_range.
-struct Expect(FileRange);
+/// A sink that accepts the bytes of this range, and fails on any others.
+struct ComparingSink(FileRange);
 
-impl Write for Expect {
+impl Write for ComparingSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.0.split_to(bytes.len() as u64).read().map_err(io::Error::other)? == bytes {
             true => Ok(bytes.len()),

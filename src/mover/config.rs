@@ -4,11 +4,13 @@ use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::MARKER;
 use super::settings::{Key, Settings};
 use crate::error::{Error, Result};
 use crate::protocol::read_text;
 use crate::store::gcs::{Bucket, Credential};
+
+/// The extractor writes it last, and a loader waits for it in the bucket.
+pub const MARKER: &str = "DATA.DONE";
 
 const KEYS: [Key; 12] = [
     Key { name: "gcsBucket", is_path: false },
@@ -31,9 +33,9 @@ const CREDENTIAL_KINDS: [&str; 5] = [
     "external_account_authorized_user",
     "impersonated_service_account",
 ];
-const MOST_THREADS: usize = 1000;
+const MAX_THREADS: usize = 1000;
 /// With a file's name of 255 bytes, a key still fits GCS's 1,024.
-const LONGEST_PREFIX: usize = 760;
+const MAX_PREFIX_BYTES: usize = 760;
 
 pub struct Config {
     pub bucket: Bucket,
@@ -47,7 +49,7 @@ pub struct Config {
     pub prefix: String,
     /// Starts with `.`.
     pub extension: Option<String>,
-    /// Never moved, should they lie in the folder.
+    /// The config, the log, the credentials and the program. They are never moved, even if they lie in the folder.
     pub own_files: Vec<PathBuf>,
 }
 
@@ -80,12 +82,12 @@ impl Config {
         self.gzip && name != MARKER
     }
 
-    /// `None` if no object can have such a name.
-    pub fn key_of(&self, name: &OsStr) -> Option<String> {
+    /// The name of a file's object, without the prefix. It is `None` if no object can have such a name.
+    pub fn object_name(&self, name: &OsStr) -> Option<String> {
         let text = name.to_str().filter(|text| !text.contains(['\r', '\n']))?;
         Some(match self.compresses(name) {
-            true => format!("{}{}.dgz", self.prefix, text.rsplit_once('.').map_or(text, |(stem, _)| stem)),
-            false => format!("{}{text}", self.prefix),
+            true => format!("{}.dgz", text.rsplit_once('.').map_or(text, |(stem, _)| stem)),
+            false => text.into(),
         })
     }
 }
@@ -124,8 +126,8 @@ fn folder(text: &str) -> Result<PathBuf, String> {
 }
 
 fn threads(text: &str) -> Result<usize, String> {
-    let count = text.parse().ok().filter(|count| (1..=MOST_THREADS).contains(count));
-    count.ok_or_else(|| format!("It must be a whole number from 1 to {MOST_THREADS}"))
+    let count = text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
+    count.ok_or_else(|| format!("It must be a whole number from 1 to {MAX_THREADS}"))
 }
 
 fn flag(text: &str) -> Result<bool, &'static str> {
@@ -138,9 +140,9 @@ fn flag(text: &str) -> Result<bool, &'static str> {
 
 fn prefix(text: &str) -> Result<String, String> {
     let segments = text.split('/').filter(|segment| !matches!(*segment, "" | "."));
-    if text.contains("://") || text.len() > LONGEST_PREFIX || segments.clone().any(|segment| segment == "..") {
+    if text.contains("://") || text.len() > MAX_PREFIX_BYTES || segments.clone().any(|segment| segment == "..") {
         return Err(format!(
-            "It must be a folder such as `staging/today`: no `gs://`, no `..`, at most {LONGEST_PREFIX} bytes"
+            "It must be a folder such as `staging/today`: no `gs://`, no `..`, at most {MAX_PREFIX_BYTES} bytes"
         ));
     }
     Ok(segments.flat_map(|segment| [segment, "/"]).collect())

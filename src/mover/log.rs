@@ -8,10 +8,11 @@ use std::sync::Once;
 use chrono::{SecondsFormat, Utc};
 
 use crate::error::{Error, Result};
+use crate::terminal;
 
 pub struct Log {
     pub file: File,
-    broken: Once,
+    write_warning: Once,
 }
 
 impl Log {
@@ -22,7 +23,7 @@ impl Log {
                 path.display()
             ))
         })?;
-        Ok(Self { file, broken: Once::new() })
+        Ok(Self { file, write_warning: Once::new() })
     }
 
     pub fn info(&self, message: &str) {
@@ -32,17 +33,17 @@ impl Log {
     /// Also tells a person at a terminal.
     pub fn announce(&self, message: &str) {
         self.info(message);
-        crate::terminal::tell(&printable(message));
+        terminal::tell(&printable(message));
     }
 
     pub fn warn(&self, message: &str) {
         self.record("WARN", message);
-        complain("warning", message);
+        print_to_stderr("warning", message);
     }
 
     pub fn error(&self, message: &str) {
         self.record("ERROR", message);
-        complain("error", message);
+        print_to_stderr("error", message);
     }
 
     /// A full disk is no reason to stop, since moving files is what frees it.
@@ -50,19 +51,20 @@ impl Log {
         let line =
             format!("{} {level} {}\n", Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true), printable(message));
         if let Err(error) = (&self.file).write_all(line.as_bytes()) {
-            self.broken.call_once(|| complain("warning", &format!("Lines are missing from `logFile`: {error}.")));
+            self.write_warning
+                .call_once(|| print_to_stderr("warning", &format!("Lines are missing from `logFile`: {error}.")));
         }
     }
 }
 
 pub fn report_error(error: &Error) {
-    complain("error", &error.message);
+    print_to_stderr("error", &error.message);
 }
 
-fn complain(label: &str, message: &str) {
+fn print_to_stderr(label: &str, message: &str) {
     let line = format!("{label}: {}", printable(message));
     if std::io::stderr().is_terminal() {
-        crate::terminal::tell(&line);
+        terminal::tell(&line);
     } else {
         let _ = writeln!(std::io::stderr(), "{line}");
     }

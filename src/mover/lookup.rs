@@ -1,12 +1,13 @@
-//! Learns from one listing which of many keys are free, which spares a request for each.
+//! Learns from one listing which of many objects are absent, which spares a request for each.
 
 use std::collections::HashSet;
 
-use super::transfer::Mover;
+use super::config::Config;
+use super::log::Log;
 use crate::error::Failure;
-use crate::store::Listing;
+use crate::store::{Listing, Store};
 
-/// One page takes about as long as this many look-ups on one connection.
+/// One page of a listing takes about as long as this many look-ups on one connection.
 const PAGE_COST: usize = 4;
 
 #[derive(Default)]
@@ -15,26 +16,34 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// Those of the sorted `keys` that may exist, or `None` if each must be looked up.
-    pub async fn taken(&mut self, mover: &Mover, keys: &[&str]) -> Option<HashSet<String>> {
-        if self.is_refused || keys.len() < PAGE_COST {
+    /// Takes sorted names of objects below the prefix, and returns the positions of those that exist. Returns `None`
+    /// if each must be looked up.
+    pub async fn existing(
+        &mut self,
+        store: &dyn Store,
+        config: &Config,
+        log: &Log,
+        names: &[&str],
+    ) -> Option<HashSet<usize>> {
+        if self.is_refused || names.len() < PAGE_COST {
             return None;
         }
-        let (first, last) = (keys.first()?, keys.last()?);
-        let shared = first.chars().zip(last.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect::<String>();
-        let (mut listing, mut taken) = (Listing::new(&*mover.gcs, &shared), HashSet::new());
+        let shared = names.first()?.chars().zip(names.last()?.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a);
+        let prefix: String = config.prefix.chars().chain(shared).collect();
+        let position = |key: &String| names.binary_search(&key.strip_prefix(&config.prefix)?).ok();
+        let (mut listing, mut existing) = (Listing::new(store, &prefix), HashSet::new());
         // In a bucket full of other objects, the look-ups are quicker.
-        for _ in 0..keys.len().div_ceil(PAGE_COST * mover.config.max_threads) {
+        for _ in 0..names.len().div_ceil(PAGE_COST * config.max_threads) {
             match listing.next_keys().await {
-                Ok(page) => taken.extend(page?.into_iter().filter(|key| keys.binary_search(&key.as_str()).is_ok())),
+                Ok(page) => existing.extend(page?.iter().filter_map(position)),
                 Err(error) => {
                     self.is_refused = error.failure != Failure::Transient;
-                    mover.log.info(&format!("Files are looked up one by one. {error}"));
+                    log.info(&format!("Files are looked up one by one. {error}"));
                     return None;
                 }
             }
             if listing.has_ended() {
-                return Some(taken);
+                return Some(existing);
             }
         }
         None

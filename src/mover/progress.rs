@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use indicatif::{DecimalBytes, HumanCount};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::MARKER;
+use super::config::MARKER;
 use crate::store::gcs::GcsStore;
+use crate::terminal;
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// The share of the latest refresh in the rate that is shown.
@@ -16,9 +17,10 @@ const SMOOTHING: f64 = 0.15;
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub stored: u64,
+    /// Files whose objects were in the bucket already.
     pub found_stored: u64,
     pub failed: u64,
-    /// Ready, and not yet through.
+    /// Files that are ready, and not yet stored.
     pub queued: u64,
     pub being_written: u64,
     pub has_marker: bool,
@@ -45,7 +47,7 @@ impl Progress {
             let (counts, sent) = (*self.counts(), gcs.bytes_sent());
             rate += ((sent - before) as f64 / REFRESH.as_secs_f64() - rate) * SMOOTHING;
             before = sent;
-            crate::terminal::show_progress(|| {
+            terminal::show_progress(|| {
                 let done = counts.stored + counts.found_stored;
                 let known = done + counts.failed + counts.queued + counts.being_written;
                 let state = match counts {
@@ -62,8 +64,8 @@ impl Progress {
     }
 
     /// Ends the display, and returns the summary.
-    pub fn conclude(&self, gcs: &GcsStore) -> String {
-        crate::terminal::end_progress();
+    pub fn finish(&self, gcs: &GcsStore) -> String {
+        terminal::end_progress();
         let Counts { stored, found_stored, failed, .. } = *self.counts();
         format!(
             "Files: {} stored, {} already in the bucket, {} failed. Sent {} in {:.1} s.",

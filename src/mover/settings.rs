@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
 /// A longer word is no mistyped key, and may be a secret that slipped to a line of its own.
-const LONGEST_SHOWN_KEY: usize = 24;
+const MAX_SHOWN_KEY: usize = 24;
 
 pub struct Key {
     pub name: &'static str,
@@ -16,7 +16,7 @@ pub struct Key {
 }
 
 pub struct Settings<'a> {
-    /// Each with its line.
+    /// Each value with the number of its line.
     values: HashMap<&'static str, (usize, &'a str)>,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Settings<'a> {
                 (Some(key), None) => {
                     return Err(invalid(format!("has no `=` after `{0}`. Write `{0} = value`", key.name)));
                 }
-                (None, Some(_)) if word.len() <= LONGEST_SHOWN_KEY => {
+                (None, Some(_)) if word.len() <= MAX_SHOWN_KEY => {
                     let names = keys.iter().map(|key| key.name).collect::<Vec<_>>().join(", ");
                     return Err(invalid(format!("has the unknown key `{word}`. The keys are {names}")));
                 }
@@ -52,7 +52,7 @@ impl<'a> Settings<'a> {
         Ok(Self { values })
     }
 
-    /// The text of the setting, even if it is empty.
+    /// Reads the setting if the config has it, even with an empty value.
     pub fn given<T, E: Display>(&self, name: &str, read: impl FnOnce(&'a str) -> Result<T, E>) -> Result<Option<T>> {
         let read = |&(line, value)| read(value).map_err(|problem| invalid_value(name, line, problem));
         self.values.get(name).map(read).transpose()

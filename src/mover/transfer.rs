@@ -1,30 +1,31 @@
-//! One file's way: look for its object, store or compare it, and only then remove the file.
+//! The transfer of one file: store it or find it stored, and only then remove it.
 
 use std::sync::Arc;
 
 use indicatif::DecimalBytes;
 use tokio::task::spawn_blocking;
 
-use super::config::Config;
-use super::file::{LocalFile, Removal};
-use super::folder::Found;
+use super::config::{Config, MARKER};
+use super::file::{Candidate, LocalFile};
+use super::folder_lock::FolderLock;
 use super::log::Log;
 use super::progress::Progress;
 use super::send::Sender;
 use super::writers::Writers;
-use super::{MARKER, compare};
+use super::{compare, removal};
 use crate::error::{Error, Failure, Result};
 use crate::store::gcs::{GcsStore, RetryPolicy};
 use crate::store::{Guard, ObjectInfo, Store, unreadable};
 
 /// What all files of a run share.
 pub struct Mover {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub gcs: Arc<GcsStore>,
     pub sender: Sender,
     pub writers: Arc<Writers>,
     pub log: Arc<Log>,
     pub progress: Progress,
+    folder_lock: FolderLock,
 }
 
 pub enum Outcome {
@@ -32,7 +33,7 @@ pub enum Outcome {
         was_sent: bool,
         is_kept: bool,
     },
-    /// It changed or went. A later look finds what has become of it.
+    /// It changed or went. A later scan finds what has become of it.
     Changed,
 }
 
@@ -44,7 +45,8 @@ impl Mover {
         let gcs = Arc::new(gcs.with_request_limit(config.max_threads));
         let sender = Sender::new(gcs.clone(), config.max_threads, log.clone());
         let writers = Arc::new(Writers::in_folder(&config.folder));
-        Ok(Self { config, gcs, sender, writers, log, progress: Progress::start() })
+        let folder_lock = FolderLock::share(&config.folder);
+        Ok(Self { config: Arc::new(config), gcs, sender, writers, log, progress: Progress::start(), folder_lock })
     }
 
     /// Fails if the bucket or the credential is wrong. Returns whether the marker is in the bucket.
@@ -54,42 +56,33 @@ impl Mover {
     }
 
     /// `may_exist` is false only if a listing has shown that the key is free.
-    pub async fn transfer(&self, found: &Found, key: &str, may_exist: bool) -> Result<Outcome> {
-        let (path, stamp, writers) = (self.config.folder.join(&found.name), found.stamp, self.writers.clone());
-        let open = move || LocalFile::open(path, stamp, &writers).map(|file| file.filter(LocalFile::is_as_found));
+    pub async fn transfer(&self, found: &Candidate, object_name: &str, may_exist: bool) -> Result<Outcome> {
+        let key = &format!("{}{object_name}", self.config.prefix);
+        let (path, version, writers) = (self.config.folder.join(&found.name), found.version, self.writers.clone());
+        let open = move || LocalFile::open(path, version, &writers).map(|file| file.filter(LocalFile::is_unchanged));
         let Some(file) = spawn_blocking(open).await?.map_err(unreadable)?.map(Arc::new) else {
             return Ok(Outcome::Changed);
         };
         let was_sent = match self.store(&file, key, may_exist, self.config.compresses(&found.name)).await {
-            Err(_) if !file.is_as_found() => return Ok(Outcome::Changed),
+            Err(_) if !file.is_unchanged() => return Ok(Outcome::Changed),
             stored => stored?,
         };
-        let (name, size, object) = (found.name.display(), DecimalBytes(stamp.size), self.gcs.locate(key));
+        let (name, size, object) = (found.name.display(), DecimalBytes(version.content.size), self.gcs.locate(key));
         self.log.info(&match was_sent {
             true => format!("Stored {name} ({size}) as {object}."),
             false => format!("Found {name} ({size}) already stored as {object}."),
         });
-        if !self.config.remove {
-            return Ok(if file.is_as_found() { Outcome::Stored { was_sent, is_kept: true } } else { Outcome::Changed });
+        let is_needed_by_another_mover = found.name == MARKER && !self.folder_lock.leave();
+        if !self.config.remove || is_needed_by_another_mover {
+            return Ok(if file.is_unchanged() {
+                Outcome::Stored { was_sent, is_kept: true }
+            } else {
+                Outcome::Changed
+            });
         }
-        let removing = file.clone();
-        match spawn_blocking(move || removing.remove()).await? {
-            Ok(Removal::Removed) => Ok(Outcome::Stored { was_sent, is_kept: false }),
-            Ok(Removal::Kept) => Ok(Outcome::Changed),
-            Ok(Removal::Raced) => {
-                self.log.warn(&format!(
-                    "{name} was opened for writing just as it was removed. It is put back once closed."
-                ));
-                Err(Error::system(match spawn_blocking(move || file.rescue()).await? {
-                    Ok(path) => format!(
-                        "It was written to after it was stored, and is now at {}. Delete {object}, and run again.",
-                        path.display()
-                    ),
-                    Err(error) => format!(
-                        "It was written to after it was stored, and cannot be put back: {error}. Extract it again."
-                    ),
-                }))
-            }
+        match spawn_blocking(move || removal::remove(&file)).await? {
+            Ok(true) => Ok(Outcome::Stored { was_sent, is_kept: false }),
+            Ok(false) => Ok(Outcome::Changed),
             Err(error) => {
                 self.log.warn(&format!(
                     "{name} is stored, but cannot be removed: {error}. Check the folder's permissions."
@@ -113,7 +106,7 @@ impl Mover {
             };
         }
         let watched = file.clone();
-        let guard: Guard = Arc::new(move || match watched.is_as_found() {
+        let guard: Guard = Arc::new(move || match watched.is_unchanged() {
             true => Ok(()),
             false => Err(Error::system("It was opened for writing while it was sent. Run again.")),
         });

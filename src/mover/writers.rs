@@ -13,31 +13,31 @@ use parking_lot::Mutex;
 use rustix::fs::Mode;
 
 /// A walk through `/proc` takes milliseconds, too long to make for each of many small files.
-const SURVEY_LIFE: Duration = Duration::from_millis(50);
+const PROC_SCAN_LIFE: Duration = Duration::from_millis(50);
 
 /// The device and the inode.
 pub type FileId = (u64, u64);
 
-pub fn id_of(facts: &Metadata) -> FileId {
-    (facts.dev(), facts.ino())
+pub fn id_of(metadata: &Metadata) -> FileId {
+    (metadata.dev(), metadata.ino())
 }
 
 pub struct Writers {
     has_leases: bool,
     /// The files that were open for writing, and when the walk that found them ended.
-    survey: Mutex<Option<(HashSet<FileId>, Instant)>>,
+    proc_scan: Mutex<Option<(HashSet<FileId>, Instant)>>,
 }
 
 impl Writers {
     pub fn in_folder(folder: &Path) -> Self {
-        Self { has_leases: lease::works_in(folder), survey: Mutex::default() }
+        Self { has_leases: lease::works_in(folder), proc_scan: Mutex::default() }
     }
 
     pub fn have_open(&self, file: &File, id: FileId) -> bool {
         self.ask_kernel(file).unwrap_or_else(|| {
-            let mut survey = self.survey.lock();
-            survey.take_if(|(_, ended)| ended.elapsed() > SURVEY_LIFE);
-            survey.get_or_insert_with(|| (open_for_writing(), Instant::now())).0.contains(&id)
+            let mut proc_scan = self.proc_scan.lock();
+            proc_scan.take_if(|(_, ended)| ended.elapsed() > PROC_SCAN_LIFE);
+            proc_scan.get_or_insert_with(|| (open_for_writing(), Instant::now())).0.contains(&id)
         })
     }
 
@@ -47,8 +47,8 @@ impl Writers {
     }
 
     /// Makes the next answer cover all that was opened until now.
-    pub fn forget(&self) {
-        self.survey.lock().take();
+    pub fn refresh(&self) {
+        self.proc_scan.lock().take();
     }
 
     fn ask_kernel(&self, file: &File) -> Option<bool> {
@@ -65,7 +65,7 @@ fn open_for_writing() -> HashSet<FileId> {
         // The link's own mode tells how the file was opened.
         .filter(|link| link.metadata().is_ok_and(|link| Mode::from_raw_mode(link.mode() as _).contains(Mode::WUSR)))
         .filter_map(|link| fs::metadata(link.path()).ok())
-        .map(|facts| id_of(&facts))
+        .map(|metadata| id_of(&metadata))
         .collect()
 }
 
@@ -119,13 +119,13 @@ mod tests {
     #[test]
     fn a_writer_is_seen_with_and_without_leases_and_a_reader_is_not() {
         let folder = tempfile::tempdir().unwrap();
-        for writers in [Writers::in_folder(folder.path()), Writers { has_leases: false, survey: Mutex::default() }] {
+        for writers in [Writers::in_folder(folder.path()), Writers { has_leases: false, proc_scan: Mutex::default() }] {
             let path = folder.path().join("file");
             let (writer, reader) = (File::create(&path).unwrap(), File::open(&path).unwrap());
             let id = id_of(&reader.metadata().unwrap());
             assert!(writers.have_open(&reader, id));
             drop(writer);
-            writers.forget();
+            writers.refresh();
             assert!(!writers.have_open(&reader, id));
         }
     }

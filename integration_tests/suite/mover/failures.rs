@@ -71,3 +71,22 @@ fn a_signal_aborts_open_uploads_and_keeps_the_file() {
         assert_eq!(mover.left(), ["big"]);
     });
 }
+
+#[test]
+fn a_failed_file_stops_holding_back_the_marker_once_it_is_stored_under_another_name() {
+    for (renames, code) in [(true, 0), (false, 1)] {
+        let mover = mover();
+        mover.gcs.put("a", "old", &[]);
+        let mut writer = mover.append_to("open");
+        let running = mover.save("a", "new").save(MARKER, "").start();
+        wait_until("the file has failed", || mover.log().contains("other content"));
+        match renames {
+            true => std::fs::rename(mover.path("a"), mover.path("b")).unwrap(),
+            false => std::fs::remove_file(mover.save("b", "new").path("a")).unwrap(),
+        }
+        writer.write_all(b"1").unwrap();
+        drop(writer);
+        assert_ends(running.finish(), code);
+        assert_eq!((mover.object("b"), mover.gcs.objects().contains_key(MARKER)), (b"new".to_vec(), renames));
+    }
+}

@@ -3,6 +3,7 @@
 mod config;
 mod failures;
 mod moving;
+mod overlap;
 mod restarts;
 mod rig;
 mod simulation;

@@ -75,3 +75,17 @@ fn two_files_with_one_gzip_name_never_overwrite_each_other() {
     both.sort();
     assert_eq!(both, ["a.csv", "a.txt"]);
 }
+
+#[test]
+fn a_file_that_a_killed_run_had_set_aside_is_put_back_and_stored() {
+    let mover = mover();
+    assert_ends(mover.save(".gcs-mover-0123456789abcdef-a", "1").run(), 0);
+    assert_eq!((mover.object("a"), mover.left().len()), (b"1".to_vec(), 0));
+}
+
+#[test]
+fn a_file_that_was_set_aside_and_whose_name_is_taken_holds_back_the_marker() {
+    let (mover, aside) = (mover().with("removeFiles", false), ".gcs-mover-0123456789abcdef-a");
+    assert_mentions(&assert_ends(mover.save(aside, "1").save("a", "2").run(), 1), &[aside, "held back"]);
+    assert_eq!((mover.left(), mover.gcs.keys()), (vec![aside.to_owned(), "a".into()], vec!["a".to_owned()]));
+}

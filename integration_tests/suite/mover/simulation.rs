@@ -54,7 +54,7 @@ fn every_file_arrives_whole_and_the_marker_last_whatever_happens() {
                     );
                     kills_after_writing -= 1;
                 }
-                if mover.gcs.objects().contains_key(MARKER) && !mover.path(MARKER).exists() {
+                if mover.gcs.objects().contains_key(MARKER) && !mover.path(MARKER).exists() && mover.left().is_empty() {
                     return;
                 }
             }
