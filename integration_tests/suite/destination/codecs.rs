@@ -159,3 +159,16 @@ fn the_footer_of_a_very_wide_table_counts_towards_an_objects_size() {
     out.write(&[&wide], input![records, wide.complete()]).succeeded();
     assert!(out.gcs.keys().len() > 1 && out.gcs.objects().values().all(|object| object.data.len() <= 2 << 20));
 }
+
+#[test]
+fn a_column_may_get_its_first_values_after_a_huge_row() {
+    let users = stream("users");
+    for late in [&[1][..], &[1, 1], &[1, 2, 3]] {
+        let notes = [5 * MIB].into_iter().chain([1; 100]).map(|len| json!({"note": "x".repeat(len)}));
+        let records: Vec<_> =
+            notes.chain(late.iter().map(|id| json!({"id": id}))).map(|data| users.record(data)).collect();
+        let out = destination(parquet());
+        out.sync(&users, records);
+        assert!(out.rows()[101..].iter().map(|row| &row["id"]).eq(late));
+    }
+}

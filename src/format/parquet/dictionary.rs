@@ -58,7 +58,8 @@ impl Dictionary {
         self.table.len()
     }
 
-    /// The indices of a page's values, or `None` if the page is to be plain. `expected` values will come in all.
+    /// The indices of a page's values, or `None` if the page is to be plain. It has `count` values, at least one,
+    /// and about `expected` will come in all.
     pub fn index(
         &mut self,
         page: PageOrder,
@@ -73,11 +74,13 @@ impl Dictionary {
         let mut indices = Vec::with_capacity(count);
         let mut rest = plain;
         if self.last_user.is_none() {
+            // The estimate comes from the first rows, and one huge row among them puts it below this page's own count.
+            let expected = expected.max(count);
             let sample = count.min(4 * expected.isqrt());
             self.table.reserve(sample, |entry| self.hasher.hash_one(entry.key));
             rest = &plain[self.add(plain, width, sample, &mut indices)..];
             // Among n values of d distinct ones there are about n²/2d repeats. It pays if each comes four times.
-            let wanted = (2 * sample * sample / expected.max(1)).clamp(1, sample.div_ceil(3));
+            let wanted = (2 * sample * sample / expected).clamp(1, sample.div_ceil(3));
             if sample - self.len() < wanted {
                 *self = Self { closed: true, ..Self::new(self.size_limit) };
                 return None;
