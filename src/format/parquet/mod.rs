@@ -146,7 +146,6 @@ impl RowGroups {
         let file = FileMetaData::new(1, rows, Some(writer.into()), None, self.schema.clone(), None);
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
-        use_type_order(&mut footer, self.column_count());
         Ok(footer.into())
     }
 
@@ -164,36 +163,5 @@ impl RowGroups {
             .set_total_byte_size(columns.iter().map(|column| column.uncompressed_size()).sum())
             .set_column_metadata(columns)
             .build()?)
-    }
-}
-
-/// The library declares a sort order for doubles that readers of 2025 do not know, and some refuse the file for it.
-/// It has no switch, but the orders end the metadata, three bytes for each column.
-fn use_type_order(footer: &mut [u8], column_count: usize) {
-    const TYPE_ORDER: u8 = 0x1c;
-    const TOTAL_ORDER: u8 = 0x2c;
-    // After them come the metadata's end mark, its length and the magic.
-    let end = footer.len().saturating_sub(1 + 4 + MAGIC.len());
-    for order in footer[..end].rchunks_exact_mut(3).take(column_count).filter(|order| **order == [TOTAL_ORDER, 0, 0]) {
-        order[0] = TYPE_ORDER;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use parquet::basic::ColumnOrder;
-    use parquet::file::metadata::ParquetMetaDataReader;
-
-    use super::*;
-    use crate::schema::{Scalar, Type};
-
-    #[test]
-    fn every_column_has_the_sort_order_that_all_readers_know() {
-        let columns = ["a", "b"].map(|name| Property { name: name.into(), ty: Type::Scalar(Scalar::Number) });
-        let options = Options { codec: Codec::None, row_group_size: 1, page_size: 1, dictionary_size: None };
-        let footer = RowGroups::new(options, &StreamName::default(), &columns).unwrap().footer(Vec::new()).unwrap();
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&footer).unwrap();
-        let orders = metadata.file_metadata().column_orders().unwrap();
-        assert!(orders.len() == 9 && orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))));
     }
 }

@@ -21,7 +21,7 @@ pub fn message(stream: &StreamName, columns: &[Property]) -> Result<TypePtr> {
             extracted_at,
             Repetition::REQUIRED,
             Physical::INT64,
-            Some(LogicalType::timestamp(true, TimeUnit::MILLIS)),
+            Some(LogicalType::Timestamp { is_adjusted_to_u_t_c: true, unit: TimeUnit::MILLIS }),
         )?,
         group(
             meta,
@@ -69,8 +69,12 @@ fn scalar(name: &str, repetition: Repetition, kind: Scalar) -> Result<TypePtr> {
         Scalar::Number => (Physical::DOUBLE, None),
         Scalar::Date => (Physical::INT32, Some(LogicalType::Date)),
         // Spark refuses a time that is flagged as UTC.
-        Scalar::Time { .. } => (Physical::INT64, Some(LogicalType::time(false, TimeUnit::MICROS))),
-        Scalar::Timestamp { .. } => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS))),
+        Scalar::Time { .. } => {
+            (Physical::INT64, Some(LogicalType::Time { is_adjusted_to_u_t_c: false, unit: TimeUnit::MICROS }))
+        }
+        Scalar::Timestamp { .. } => {
+            (Physical::INT64, Some(LogicalType::Timestamp { is_adjusted_to_u_t_c: true, unit: TimeUnit::MICROS }))
+        }
     };
     primitive(name, repetition, physical, logical)
 }
