@@ -19,7 +19,7 @@ fn sources() -> [(Source, Vec<i64>); 2] {
     let mut group = || RecordBatch::try_from_iter((0..COLUMNS).map(|at| (format!("c{at}"), column()))).unwrap();
     let groups: Vec<_> = (0..GROUPS).map(|_| group()).collect();
     let (mut parquet, mut orc, schema) = (Vec::new(), Vec::new(), groups[0].schema());
-    let mut parquet_writer = parquet_reader::arrow::ArrowWriter::try_new(&mut parquet, schema.clone(), None).unwrap();
+    let mut parquet_writer = parquet::arrow::ArrowWriter::try_new(&mut parquet, schema.clone(), None).unwrap();
     let mut orc_writer = orc_rust::ArrowWriterBuilder::new(&mut orc, schema).try_build().unwrap();
     for group in &groups {
         parquet_writer.write(group).and_then(|()| parquet_writer.flush()).unwrap();

@@ -8,9 +8,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use parquet_reader::basic::{Encoding, Type as Physical};
-use parquet_reader::column::page::Page;
-use parquet_reader::schema::types::ColumnDescriptor;
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::column::page::Page;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::codec::{Codec, Unpacker};
 use super::header::{Header, Kind, data_page};

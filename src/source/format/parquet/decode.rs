@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use parquet_reader::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
-use parquet_reader::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use parquet_reader::column::page::{PageIterator, PageReader};
-use parquet_reader::errors::ParquetError;
-use parquet_reader::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet_reader::schema::types::SchemaDescPtr;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::SchemaDescPtr;
 
 use super::damaged;
 use super::footer::Chunk;

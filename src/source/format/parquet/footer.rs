@@ -4,8 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use bytes::Bytes;
-use parquet_reader::file::metadata::{KeyValue, ParquetMetaDataReader};
-use parquet_reader::schema::types::SchemaDescPtr;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use parquet::schema::types::SchemaDescPtr;
 
 use super::damaged;
 use super::thrift::Item;

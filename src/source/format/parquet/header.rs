@@ -3,9 +3,9 @@
 use std::io::{self, BufRead};
 
 use bytes::Bytes;
-use parquet_reader::basic::Encoding;
-use parquet_reader::column::page::Page;
-use parquet_reader::schema::types::ColumnDescriptor;
+use parquet::basic::Encoding;
+use parquet::column::page::Page;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::thrift::Item;
 use crate::error::Error;

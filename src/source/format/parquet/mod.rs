@@ -18,8 +18,8 @@ use std::ops::Range;
 use decode::Band;
 use footer::{Footer, RowGroup};
 use pages::Pages;
-use parquet_reader::basic::Type as Physical;
-use parquet_reader::schema::types::ColumnDescriptor;
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::arrow::{self, Form, Table, VALUE_SIZE};
 use super::{Access, Format, MAX_ROW};

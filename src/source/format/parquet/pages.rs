@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use parquet_reader::basic::Encoding;
-use parquet_reader::column::page::{Page, PageMetadata, PageReader};
-use parquet_reader::errors::ParquetError;
-use parquet_reader::schema::types::ColumnDescPtr;
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::ParquetError;
+use parquet::schema::types::ColumnDescPtr;
 
 use super::codec::Codec;
 use super::cut::{Cutter, Dictionary};

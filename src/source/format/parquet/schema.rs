@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use parquet_reader::arrow::parquet_to_arrow_schema;
-use parquet_reader::basic::{ConvertedType, LogicalType, Type as Physical};
-use parquet_reader::errors::ParquetError;
-use parquet_reader::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::footer::Footer;
 use crate::source::format::arrow::{Form, children};
