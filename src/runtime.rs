@@ -4,8 +4,11 @@ use std::cell::Cell;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{ExitCode, Termination};
+use std::sync::OnceLock;
 
+use futures_util::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
@@ -17,6 +20,11 @@ thread_local! {
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The error for the first panic.
+static PANIC: OnceLock<Error> = OnceLock::new();
+/// What a panic cancels, in place of ending the process.
+static STOP_ON_PANIC: OnceLock<CancellationToken> = OnceLock::new();
+
 /// Runs `work`, and hands its error or a panic to `report`.
 pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Termination>>) -> ExitCode {
     std::panic::set_hook(Box::new(move |panic| {
@@ -25,13 +33,23 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Terminatio
         }
         // The panic's own text could quote a record.
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        report(&Error::system(format!("Internal error at {place}. This is a bug in gcs-connector; please report it.")));
-        std::process::exit(1);
+        let error = PANIC.get_or_init(|| internal_error(&format!(" at {place}")));
+        match STOP_ON_PANIC.get() {
+            Some(stop) => stop.cancel(),
+            None => {
+                report(error);
+                std::process::exit(1);
+            }
+        }
     }));
     // Buffers are wanted again within moments, and memory that was given back costs a page fault for each page.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 5_000);
     // Failing here means that no thread can be started, which the next step reports.
-    let _ = rayon::ThreadPoolBuilder::new().thread_name(|_| "encode".into()).stack_size(STACK_SIZE).build_global();
+    let _ = rayon::ThreadPoolBuilder::new()
+        .thread_name(|_| "encode".into())
+        .stack_size(STACK_SIZE)
+        .panic_handler(drop)
+        .build_global();
     // These threads only sign, checksum and send; encoding has a pool of its own.
     let threads = cores().min(8);
     let result = match tokio::runtime::Builder::new_multi_thread()
@@ -42,13 +60,44 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Terminatio
         .build()
     {
         Ok(runtime) => {
-            let result = runtime.block_on(work);
+            let result = runtime.block_on(catch_panic(work));
             runtime.shutdown_background();
             result
         }
         Err(error) => Err(no_threads(error)),
     };
     result.inspect_err(report).map_or(ExitCode::FAILURE, Termination::report)
+}
+
+/// From now on, a panic on any thread cancels `stop`, so that the run can save its progress and abort its uploads.
+pub fn stop_on_panic(stop: &CancellationToken) {
+    let _ = STOP_ON_PANIC.set(stop.clone());
+}
+
+/// The error to end the run with, if any thread has panicked.
+pub fn panic_error() -> Option<Error> {
+    PANIC.get().cloned()
+}
+
+/// Turns a panic of `work` into its error.
+pub async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.unwrap_or_else(|_| Err(panic_error().unwrap_or_else(|| internal_error(""))))
+}
+
+fn internal_error(place: &str) -> Error {
+    Error::system(format!("Internal error{place}. This is a bug in gcs-connector; please report it."))
+}
+
+/// The error for a task or job that ended without a result, because it was cancelled or it panicked.
+pub fn stopped<E>(_: E) -> Error {
+    panic_error().unwrap_or_else(|| Error::transient("The run was stopped before its work was done. Run it again."))
+}
+
+impl From<JoinError> for Error {
+    fn from(error: JoinError) -> Self {
+        stopped(error)
+    }
 }
 
 pub fn no_threads(error: std::io::Error) -> Error {

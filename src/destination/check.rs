@@ -33,7 +33,7 @@ pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
     let trial = tokio::time::timeout(TRIAL_TIME, try_out(&job, &key, &mut written)).await.unwrap_or_else(timed_out);
     let tidy = async {
         let deleting = futures_util::future::try_join_all(written.iter().map(|key| job.store().delete(key)));
-        tokio::join!(deleting, job.uploader.settle()).0.map(drop)
+        Ok(tokio::join!(deleting, job.uploader.settle()).0.map(drop)?)
     };
     trial.and(tokio::time::timeout(TIDY_TIME, tidy).await.unwrap_or_else(timed_out))
 }
@@ -55,7 +55,7 @@ async fn try_out(job: &Job, key: &str, written: &mut Vec<String>) -> Result<()> 
         let mut upload = if in_parts { upload.in_parts() } else { upload };
         upload.write(bytes.concat().into()).await?;
         written.push(key);
-        upload.finish().await?.await?;
+        upload.finish().await?;
     }
 
     let mut listing = Listing::new(store, key);

@@ -15,7 +15,7 @@ use crate::protocol::catalog::StreamName;
 use crate::protocol::settings::Settings;
 use crate::protocol::{output, read_json};
 use crate::store::StoreConfig;
-use crate::store::gcs::{Bucket, Credential};
+use crate::store::gcs::{Bucket, Credential, Endpoint};
 
 const DEFAULT_PATH_FORMAT: &str = "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_";
 const DEFAULT_FILE_NAME: &str = "{part_number}{format_extension}";
@@ -45,7 +45,7 @@ impl Config {
             None => {
                 let bucket = Bucket::new(
                     root.required_text("gcs_bucket_name")?,
-                    root.text("gcs_endpoint")?,
+                    root.parsed("gcs_endpoint", Endpoint::parse)?,
                     root.text("gcs_bucket_region")?,
                 )?;
                 StoreConfig::Bucket(bucket.into(), credential(&root.section("credential")?)?)

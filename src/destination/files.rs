@@ -65,7 +65,7 @@ impl StagedFile {
             size += piece.len() as u64;
             upload.write(piece.into_boxed_slice().into()).await?;
         }
-        upload.finish().await?.await?;
+        upload.finish().await?;
         remove(&self.path).await;
         Ok(size)
     }

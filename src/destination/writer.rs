@@ -204,8 +204,11 @@ impl Context {
         let trailer = framer.finish(&self.job.streams[stream].layout)?;
         let size = body_size + trailer.len() as u64;
         upload.write(trailer).await?;
-        let storing = if size < LEAST_IN_PARTS { upload } else { upload.in_parts() }.finish().await?;
-        self.spawn(stream, async move { storing.await.map(|()| Some(Stored { stream, claims, size })) });
+        let storing = if size < LEAST_IN_PARTS { upload } else { upload.in_parts() }.close().await?;
+        self.spawn(stream, async move {
+            storing.await?.publish().await?;
+            Ok(Some(Stored { stream, claims, size }))
+        });
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::settings::{Key, Settings};
 use crate::error::{Error, Result};
 use crate::protocol::read_text;
-use crate::store::gcs::{Bucket, Credential};
+use crate::store::gcs::{Bucket, Credential, Endpoint};
 
 /// The extractor writes it last, and a loader waits for it in the bucket.
 pub const MARKER: &str = "DATA.DONE";
@@ -58,14 +58,15 @@ impl Config {
         let text = read_text(file, "config")?;
         let settings = Settings::parse(&text, &KEYS)?;
         let name = settings.required("gcsBucket", |name| Bucket::new(name, None, None).map(|_| name))?;
-        let bucket = settings.optional("gcsEndpoint", |endpoint| Bucket::new(name, Some(endpoint), None))?;
+        let endpoint = settings
+            .optional("gcsEndpoint", |endpoint| Endpoint::parse(endpoint).map_err(|problem| format!("It {problem}")))?;
         let log_file = settings.required("logFile", path)?;
         let mut own_files = vec![file.to_owned(), log_file.clone()];
         own_files.extend(settings.optional("gcsCredentials", path)?);
         own_files.extend(std::env::var_os("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from));
         own_files.extend(std::env::current_exe());
         Ok(Self {
-            bucket: bucket.map_or_else(|| Bucket::new(name, None, None), Ok)?,
+            bucket: Bucket::new(name, endpoint, None)?,
             credential: credential(&settings)?,
             folder: settings.required("dataDirectory", folder)?,
             log_file,

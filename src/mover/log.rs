@@ -70,7 +70,7 @@ fn print_to_stderr(label: &str, message: &str) {
     }
 }
 
-/// A file's name must not start a line or steer a terminal. The store calls the endpoint by its Airbyte name.
+/// A file's name must not start a line or steer a terminal.
 fn printable(message: &str) -> String {
-    message.replace(char::is_control, "\u{fffd}").replace("`gcs_endpoint`", "`gcsEndpoint`")
+    message.replace(char::is_control, "\u{fffd}")
 }

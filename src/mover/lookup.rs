@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::config::Config;
 use super::log::Log;
-use crate::error::Failure;
-use crate::store::{Listing, Store};
+use crate::store::{Listing, Store, StoreError};
 
 /// One page of a listing takes about as long as this many look-ups on one connection.
 const PAGE_COST: usize = 4;
@@ -37,7 +36,7 @@ impl Lookup {
             match listing.next_keys().await {
                 Ok(page) => existing.extend(page?.iter().filter_map(position)),
                 Err(error) => {
-                    self.is_refused = error.failure != Failure::Transient;
+                    self.is_refused = matches!(error, StoreError::Denied(_));
                     log.info(&format!("Files are looked up one by one. {error}"));
                     return None;
                 }

@@ -9,10 +9,12 @@ use tokio::task::spawn_blocking;
 
 use super::compress::Compressor;
 use super::log::Log;
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Result};
 use crate::format::gzip;
 use crate::memory::{KIB, SpillPool};
-use crate::store::{Attributes, FileRange, Guard, LEAST_PART_SIZE, Metadata, Payload, Store, Upload, Uploader};
+use crate::store::{
+    Attributes, FileRange, Guard, LEAST_PART_SIZE, Metadata, Payload, Precondition, Store, StoreError, Upload, Uploader,
+};
 
 /// Up to here a file is read once, into memory.
 const SMALL_FILE: u64 = 512 * KIB as u64;
@@ -41,13 +43,14 @@ impl Sender {
             && let Some(mut upload) = self.open_upload(key, &attributes).await?
         {
             upload.write_file(content, self.connections).await?;
-            return upload.only_if(guard).finish().await?.await;
+            return Ok(upload.guarded_by(guard).finish().await?);
         }
         let payload = match content.size() {
             ..=SMALL_FILE => Payload::new(vec![spawn_blocking(move || content.read()).await??.into()]),
             _ => Payload::of_file(content, true).await?,
         };
-        self.uploader.store.put(key, &attributes, &payload.only_if(Some(guard))).await
+        self.uploader.store.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::None).await?;
+        Ok(())
     }
 
     pub async fn send_gzip(&self, key: &str, content: FileRange, guard: Guard) -> Result<()> {
@@ -70,11 +73,12 @@ impl Sender {
                 upload.write(piece).await?;
             }
             drop(compressor);
-            return upload.only_if(guard).finish().await?.await;
+            return Ok(upload.guarded_by(guard).finish().await?);
         } else {
             Payload::of_file(to_temporary_file(front, compressor).await?, true).await?
         };
-        self.uploader.store.put(key, &attributes, &payload.only_if(Some(guard))).await
+        self.uploader.store.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::None).await?;
+        Ok(())
     }
 
     /// `None` if the account may not. The run has checked the bucket and the credential, so a refusal means just that.
@@ -83,13 +87,13 @@ impl Sender {
             return Ok(None);
         }
         match self.uploader.begin(key.into(), attributes.clone()).open().await {
-            Err(error) if error.failure == Failure::Config => {
+            Err(error @ StoreError::Denied(_)) => {
                 if !self.parts_are_refused.swap(true, Relaxed) {
                     self.log.info(&format!("Big files go in one request each, which is slower. {error}"));
                 }
                 Ok(None)
             }
-            opened => opened.map(Some),
+            opened => Ok(Some(opened?)),
         }
     }
 }

@@ -67,6 +67,11 @@ impl<'a> Settings<'a> {
         self.require(name, self.text(name)?)
     }
 
+    /// The error of `parse` completes a sentence about the field.
+    pub fn parsed<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
+        self.text(name)?.map(|text| parse(text).map_err(|problem| self.invalid(name, problem))).transpose()
+    }
+
     /// Text that may be a blank, such as a tab.
     pub fn verbatim(&self, name: &str) -> Result<Option<&'a str>> {
         match self.value.get(name) {

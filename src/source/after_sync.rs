@@ -38,7 +38,7 @@ pub async fn run(store: &dyn Store, delivered: &[(&Stream, Progress)]) {
                     expire(store, stream, folder, *retention).await;
                 }
             }
-            _ => report(stream, "deleted", files.iter().map(|file| store.delete_version(file))).await,
+            _ => report(stream, "deleted", files.iter().map(|file| delete(store, file))).await,
         }
     }
 }
@@ -66,6 +66,10 @@ async fn report(stream: &Stream, verb: &str, actions: impl Iterator<Item = impl 
     }
 }
 
+async fn delete(store: &dyn Store, file: &Entry) -> Result<bool> {
+    Ok(store.delete_version(&file.key, &file.version()).await?)
+}
+
 async fn back_up(store: &dyn Store, folder: &str, file: &Entry) -> Result<bool> {
     let key = format!("{folder}{}.v{}", file.key, files::version(file));
     let original = store.head(&file.key).await?.filter(|original| original.etag == file.etag);
@@ -75,7 +79,7 @@ async fn back_up(store: &dyn Store, folder: &str, file: &Entry) -> Result<bool> 
     }
     match store.head(&key).await? {
         Some(copy) if copy.size == original.size && copy.crc32c.zip(original.crc32c).is_none_or(|(a, b)| a == b) => {
-            store.delete_version(file).await
+            delete(store, file).await
         }
         _ => Err(Error::transient(format!("The copy of {} differs from it.", store.locate(&file.key)))),
     }
@@ -89,7 +93,7 @@ async fn expire(store: &dyn Store, stream: &Stream, folder: &str, retention: Tim
     };
     let verb = "deleted from the backup";
     match files::under(store, folder, is_expired).await {
-        Ok(expired) => report(stream, verb, expired.iter().map(|backup| store.delete_version(backup))).await,
+        Ok(expired) => report(stream, verb, expired.iter().map(|backup| delete(store, backup))).await,
         Err(error) => report(stream, verb, [async { Err(error) }].into_iter()).await,
     }
 }

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::protocol::settings::Settings;
 use crate::schema::temporal;
 use crate::store::StoreConfig;
-use crate::store::gcs::{Bucket, Credential};
+use crate::store::gcs::{Bucket, Credential, Endpoint};
 
 pub struct Config {
     pub place: StoreConfig,
@@ -86,7 +86,7 @@ impl Config {
         let is_legacy = root.get("streams").is_none() && root.get("gcs_bucket").is_some();
         let name = root.text(if is_legacy { "gcs_bucket" } else { "bucket" })?;
         let name = root.require("bucket", name.or(local_dir.as_ref().map(|_| "local")))?;
-        let bucket = Bucket::new(name, root.text("gcs_endpoint")?, None)?;
+        let bucket = Bucket::new(name, root.parsed("gcs_endpoint", Endpoint::parse)?, None)?;
         let login = match root.get("credentials") {
             None if root.get("service_account").is_some() => (Some("Service"), root.clone()),
             _ => {

@@ -2,8 +2,6 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::Part;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checksum {
     pub size: u64,
@@ -14,8 +12,8 @@ pub struct Checksum {
 pub struct Checksummer(Digest);
 
 impl Checksum {
-    /// That of the parts laid end to end.
-    pub fn of_parts(parts: &[Part]) -> Self {
+    /// The checksum of these parts, laid end to end.
+    pub fn concat(parts: impl Iterator<Item = Self>) -> Self {
         let join = |front: Self, back: Self| Self {
             size: front.size + back.size,
             crc32c: crc_fast::checksum_combine(
@@ -25,7 +23,7 @@ impl Checksum {
                 back.size,
             ) as u32,
         };
-        parts.iter().map(|part| part.checksum).reduce(join).unwrap_or_default()
+        parts.reduce(join).unwrap_or_default()
     }
 }
 
@@ -43,4 +41,8 @@ impl Checksummer {
     pub fn finish(&self) -> Checksum {
         Checksum { size: self.0.get_amount(), crc32c: self.0.finalize() as u32 }
     }
+}
+
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
 }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Store;
+use super::error::StoreError;
+use super::interface::Store;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -45,5 +46,5 @@ pub async fn read_exactly(store: &dyn Store, key: &str, etag: Option<&str>, rang
 }
 
 pub fn replaced() -> Error {
-    Error::transient("The object was replaced or deleted while it was read. Run again.")
+    StoreError::Changed.into()
 }

@@ -10,9 +10,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::Semaphore;
 
-use super::download::replaced;
-use super::{Attributes, Entry, ObjectInfo, Page, Part, Payload, Store, UploadId, sha256_hex};
-use crate::error::{Error, Result};
+use super::checksum::sha256_hex;
+use super::error::{Result, StoreError};
+use super::interface::{Attributes, Entry, ObjectInfo, Page, Part, Precondition, Store, UploadId, Version};
+use super::payload::Payload;
+use crate::error::Error;
 
 /// Holds unfinished uploads and the objects' metadata.
 const BOOKKEEPING: &str = ".gcs-connector";
@@ -40,6 +42,56 @@ impl LocalStore {
         ["data", "json"].map(|extension| self.root.join(BOOKKEEPING).join("uploads").join(id).with_extension(extension))
     }
 
+    /// Keeps every other thread and process from changing an object, until the result is dropped.
+    fn lock(&self) -> io::Result<File> {
+        let folder = File::open(&self.root)?;
+        folder.lock().map(|()| folder)
+    }
+
+    /// Moves a file and its metadata to `key`, in a way that outlasts a power cut. `None` if the precondition fails.
+    fn install(
+        &self,
+        [data, metadata]: &[PathBuf; 2],
+        key: &str,
+        only_if: &Precondition,
+    ) -> io::Result<Option<Version>> {
+        let (path, metadata_path) = (self.path(key), self.metadata_path(key));
+        [data, metadata].into_iter().try_for_each(|file| File::open(file)?.sync_data())?;
+        let (version, lock) = (version_at(data)?, self.lock()?);
+        let may_write = match only_if {
+            Precondition::None => true,
+            Precondition::Absent => version_at(&path)?.is_none(),
+            Precondition::Version(wanted) => version_at(&path)?.as_ref() == Some(wanted),
+        };
+        if !may_write {
+            return Ok(None);
+        }
+        // Metadata goes first: an object without it would count as generation 0.
+        fs::rename(metadata, with_parent(&metadata_path)?)?;
+        fs::rename(data, with_parent(&path)?)?;
+        drop(lock);
+        [metadata_path, path].iter().try_for_each(|path| self.sync_folders(path))?;
+        Ok(version)
+    }
+
+    /// A name lasts only once its folder is synced, and so does the name of each new folder above it.
+    fn sync_folders(&self, path: &Path) -> io::Result<()> {
+        let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root));
+        folders.try_for_each(|folder| unless_missing(File::open(folder))?.map_or(Ok(()), |folder| folder.sync_all()))
+    }
+
+    /// Returns whether it removed the object, which must be this `version` if one is given.
+    fn remove(&self, key: &str, version: Option<&Version>) -> io::Result<bool> {
+        let (path, _lock) = (self.path(key), unless_missing(self.lock())?);
+        if version.is_some() && version_at(&path)?.as_ref() != version {
+            return Ok(false);
+        }
+        remove_all([path.clone(), self.metadata_path(key)])?;
+        // A bucket has no empty folders.
+        let _ = path.ancestors().skip(1).take_while(|folder| *folder != self.root).try_for_each(fs::remove_dir);
+        Ok(true)
+    }
+
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(Self) -> io::Result<T> + Send + 'static,
@@ -49,14 +101,14 @@ impl LocalStore {
         let (store, _turn) = (self.clone(), TURNS.acquire().await);
         tokio::task::spawn_blocking(move || work(store)).await?.map_err(|error| {
             let folder = self.root.display();
-            match error.kind() {
+            StoreError::Other(match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
                     Error::system(format!("Cannot write under {folder}: {error}. Free some disk space and run again."))
                 }
-                _ => Error::config(format!(
-                    "Cannot use {folder}: {error}. Give --local-dir a folder that you may read and write."
-                )),
-            }
+                _ => {
+                    Error::config(format!("Cannot use {folder}: {error}. Choose a folder that you may read and write."))
+                }
+            })
         })
     }
 }
@@ -80,6 +132,10 @@ fn etag_of(file: &fs::Metadata) -> String {
     format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
+fn version_at(path: &Path) -> io::Result<Option<Version>> {
+    Ok(unless_missing(fs::metadata(path))?.map(|file| Version { generation: None, etag: Some(etag_of(&file)) }))
+}
+
 fn entry_of(key: String, file: &fs::Metadata) -> Entry {
     let modified = file.modified().ok().map(Into::into);
     Entry { key, size: file.len(), modified, generation: None, etag: Some(etag_of(file)) }
@@ -100,10 +156,22 @@ impl Store for LocalStore {
         self.path(key).display().to_string()
     }
 
-    async fn put(&self, key: &str, attributes: &Attributes, payload: &Payload) -> Result<()> {
+    async fn put(
+        &self,
+        key: &str,
+        attributes: &Attributes,
+        payload: &Payload,
+        only_if: &Precondition,
+    ) -> Result<Version> {
         let upload = self.start_upload(key, attributes).await?;
-        let stored =
-            async { self.complete_upload(&upload, &[self.put_part(&upload, 1, 0, payload).await?]).await }.await;
+        let (paths, key, only_if) = (self.upload_paths(&upload.id), key.to_owned(), only_if.clone());
+        let install = async {
+            self.put_part(&upload, 1, 0, payload).await?;
+            self.blocking(move |store| store.install(&paths, &key, &only_if))
+                .await?
+                .ok_or(StoreError::PreconditionFailed)
+        };
+        let stored = install.await;
         if stored.is_err() {
             self.abort_upload(&upload).await?;
         }
@@ -111,7 +179,8 @@ impl Store for LocalStore {
     }
 
     async fn start_upload(&self, key: &str, attributes: &Attributes) -> Result<UploadId> {
-        let upload = UploadId { key: key.into(), id: uuid::Uuid::new_v4().to_string() };
+        let id = uuid::Uuid::new_v4().to_string();
+        let upload = UploadId { key: key.into(), write_id: id.clone(), id };
         let (paths, metadata) = (self.upload_paths(&upload.id), attributes.metadata.clone());
         self.blocking(move |_| {
             let create = || {
@@ -132,14 +201,18 @@ impl Store for LocalStore {
 
     async fn complete_upload(&self, upload: &UploadId, _parts: &[Part]) -> Result<()> {
         let (paths, key) = (self.upload_paths(&upload.id), upload.key.clone());
-        self.blocking(move |store| {
-            // Metadata goes first: an object without it would count as generation 0.
-            paths.iter().zip([store.path(&key), store.metadata_path(&key)]).rev().try_for_each(|(from, to)| {
-                File::open(from)?.sync_data()?;
-                fs::rename(from, with_parent(&to)?)
-            })
-        })
-        .await
+        self.blocking(move |store| store.install(&paths, &key, &Precondition::None).map(drop)).await
+    }
+
+    async fn copy_if_absent(&self, upload: &UploadId, to: &str) -> Result<()> {
+        let (originals, to) = ([self.path(&upload.key), self.metadata_path(&upload.key)], to.to_owned());
+        let copies = self.upload_paths(&upload.id);
+        let copy = self.blocking(move |store| {
+            let copied = originals.iter().zip(&copies).try_for_each(|(from, to)| fs::copy(from, to).map(drop));
+            let installed = copied.and_then(|()| store.install(&copies, &to, &Precondition::Absent));
+            remove_all(copies).and(installed)
+        });
+        copy.await?.map(drop).ok_or(StoreError::PreconditionFailed)
     }
 
     async fn abort_upload(&self, upload: &UploadId) -> Result<()> {
@@ -165,6 +238,7 @@ impl Store for LocalStore {
                     }
                 }
             }
+            entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));
             Ok(Page { entries, next: None })
         })
         .await
@@ -173,12 +247,13 @@ impl Store for LocalStore {
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let (path, metadata_path) = (self.path(key), self.metadata_path(key));
         self.blocking(move |_| {
-            let Some(file) = unless_missing(fs::metadata(path))? else { return Ok(None) };
+            let Some(file) = unless_missing(fs::metadata(path))?.filter(fs::Metadata::is_file) else { return Ok(None) };
             let metadata =
                 unless_missing(fs::read(metadata_path))?.map(|text| serde_json::from_slice(&text)).transpose()?;
             Ok(Some(ObjectInfo {
                 size: file.len(),
                 crc32c: None,
+                generation: None,
                 is_gzip_encoded: false,
                 etag: Some(etag_of(&file)),
                 metadata: metadata.unwrap_or_default(),
@@ -197,43 +272,43 @@ impl Store for LocalStore {
             Ok(Some((etag_of(&facts), bytes)))
         });
         match read.await? {
-            Some((found, _)) if etag.is_some_and(|etag| etag != found) => Err(replaced()),
+            Some((found, _)) if etag.is_some_and(|etag| etag != found) => Err(StoreError::Changed),
             read => Ok(read.map(|(_, bytes)| bytes.into())),
         }
     }
 
     async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>> {
-        let Some(object) = self.head(key).await? else { return Ok(None) };
-        Ok(self.read(key, etag, 0..object.size).await?.map(|bytes| (object, bytes)))
+        loop {
+            let is_wanted = |object: &ObjectInfo| etag.is_none() || object.etag.as_deref() == etag;
+            let Some(object) = self.head(key).await?.filter(is_wanted) else { return Ok(None) };
+            match self.read(key, object.etag.as_deref(), 0..object.size).await {
+                Err(StoreError::Changed) => {}
+                read => return Ok(read?.map(|bytes| (object, bytes))),
+            }
+        }
     }
 
     async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool> {
         let (original, copy, etag) = (self.path(&from.key), self.path(to), from.etag.clone());
-        self.blocking(move |_| {
+        self.blocking(move |store| {
             let Some(mut original) = unless_missing(File::open(original))? else { return Ok(false) };
             if Some(etag_of(&original.metadata()?)) != etag {
                 return Ok(false);
             }
-            let mut copy = File::create(with_parent(&copy)?)?;
-            io::copy(&mut original, &mut copy).and_then(|_| copy.sync_data()).map(|()| true)
+            let mut file = File::create(with_parent(&copy)?)?;
+            io::copy(&mut original, &mut file).and_then(|_| file.sync_data())?;
+            store.sync_folders(&copy).map(|()| true)
         })
         .await
     }
 
-    async fn delete_version(&self, entry: &Entry) -> Result<bool> {
-        let is_same = self.head(&entry.key).await?.is_some_and(|now| now.etag == entry.etag);
-        if is_same { self.delete(&entry.key).await.map(|()| true) } else { Ok(false) }
+    async fn delete_version(&self, key: &str, version: &Version) -> Result<bool> {
+        let (key, version) = (key.to_owned(), version.clone());
+        self.blocking(move |store| store.remove(&key, Some(&version))).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
-        let paths = [self.path(key), self.metadata_path(key)];
-        self.blocking(move |store| {
-            remove_all(paths.clone())?;
-            // A bucket has no empty folders.
-            let _ =
-                paths[0].ancestors().skip(1).take_while(|folder| *folder != store.root).try_for_each(fs::remove_dir);
-            Ok(())
-        })
-        .await
+        let key = key.to_owned();
+        self.blocking(move |store| store.remove(&key, None).map(drop)).await
     }
 }

@@ -1,4 +1,4 @@
-//! The body of one request: bytes in memory, or a file_range of a file that each attempt reads anew.
+//! The body of one request: bytes in memory, or a range of a file that each attempt reads anew.
 
 use std::fs::File;
 use std::io;
@@ -10,11 +10,10 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use md5::{Digest, Md5};
 
-use super::Checksum;
-use super::checksum::Checksummer;
+use super::checksum::{Checksum, Checksummer};
 use crate::error::{Error, Result};
 use crate::memory::KIB;
-use crate::runtime::compute;
+use crate::runtime::{compute, stopped};
 
 /// A body is handed over in slices of this size, each of which counts as progress.
 const SLICE: usize = 256 * KIB;
@@ -47,7 +46,7 @@ impl Payload {
         Self { source: Source::Memory(pieces), checksum: checksummer.finish(), md5: OnceLock::new(), guard: None }
     }
 
-    /// Reads the file_range through once. `with_md5` spares another pass where the MD5 is sure to be needed.
+    /// Reads the range through once. `with_md5` spares another pass where the MD5 is sure to be needed.
     pub async fn of_file(file_range: FileRange, with_md5: bool) -> Result<Self> {
         compute(move || {
             let (mut checksummer, mut md5) = (Checksummer::default(), with_md5.then(Md5::new));
@@ -62,7 +61,7 @@ impl Payload {
         .map_err(stopped)?
     }
 
-    pub fn only_if(self, guard: Option<Guard>) -> Self {
+    pub fn guarded_by(self, guard: Option<Guard>) -> Self {
         Self { guard, ..self }
     }
 
@@ -138,7 +137,7 @@ impl FileRange {
         std::iter::from_fn(move || (rest.size() > 0).then(|| rest.split_to(size as u64)))
     }
 
-    /// Blocks.
+    /// Blocks the thread.
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.size() as usize];
         self.file.read_exact_at(&mut bytes, self.range.start).map_err(unreadable)?;
@@ -156,8 +155,4 @@ impl FileRange {
 
 pub fn unreadable(error: io::Error) -> Error {
     Error::system(format!("Cannot read the file: {error}. Check its permissions and its disk."))
-}
-
-pub fn stopped<E>(_: E) -> Error {
-    Error::transient("The run was stopped before its work was done. Run it again.")
 }

@@ -1,107 +1,153 @@
 //! Writes an object of unknown size: in one request if it stays small, and otherwise in parallel parts.
+//!
+//! Sending the bytes and publishing the object are separate steps, so that a caller can hold the second one back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
-use tokio::task::{JoinError, JoinSet};
-use tokio_util::task::TaskTracker;
+use chrono::{TimeDelta, Utc};
+use futures_util::future::BoxFuture;
+use tokio::task::JoinSet;
+use uuid::Uuid;
 
-use super::{Attributes, FileRange, Guard, Part, Payload, Store, UploadId, stopped};
-use crate::error::{Error, Result};
-use crate::memory::{ByteSemaphore, FrozenBuffer, KIB, MIB, Permit, SpillBuffer, SpillPool};
+use super::error::Result;
+use super::interface::{Attributes, Entry, Part, Precondition, Store};
+use super::listing::Listing;
+use super::multipart::{Cleanup, MultipartUpload, Started};
+use super::payload::{FileRange, Guard, Payload};
+use crate::memory::{ByteSemaphore, KIB, MIB, Permit, SpillBuffer, SpillPool};
 
 /// The least that GCS allows, which gives the most connections for the memory.
+/// <https://cloud.google.com/storage/docs/xml-api/put-object-multipart>
 pub const LEAST_PART_SIZE: usize = 5 * MIB;
-/// Doubling the size this often fits GCS's largest object into its 10,000 parts.
+const MAX_PARTS: u64 = 10_000;
+/// Doubling the part size after this many parts fits GCS's largest object into `MAX_PARTS`.
 const PARTS_PER_DOUBLING: u32 = 1000;
 /// A part that is read from a file costs no memory, but all of it is sent again after a fault.
 const LARGEST_FILE_PART: u64 = 40 * MIB as u64;
-const MAX_PARTS: u64 = 10_000;
-/// What a small request is charged, which bounds the number of connections.
+/// A small request counts as this many bytes in flight, which bounds the number of connections.
 const LEAST_CHARGE: usize = 512 * KIB;
-const ABORT_PATIENCE: Duration = Duration::from_secs(10);
-
-type Started = Shared<BoxFuture<'static, Result<Arc<OpenUpload>>>>;
+/// Readers pass over folders whose names start with a dot.
+const TEMPORARY_FOLDER: &str = ".uploads/";
+/// A temporary object is needed only while it is copied, and a request is retried for five minutes.
+const TEMPORARY_LIFETIME: TimeDelta = TimeDelta::minutes(30);
 
 /// What all uploads share.
 pub struct Uploader {
     pub store: Arc<dyn Store>,
     spill: Arc<SpillPool>,
     in_flight: ByteSemaphore,
-    /// Requests that must outlive the upload that they were made for.
-    housekeeping: TaskTracker,
-    open_uploads: AtomicUsize,
+    cleanup: Arc<Cleanup>,
 }
 
-/// Dropping it aborts what was sent.
+/// An object that is being written. Dropping it aborts what was sent.
 pub struct Upload {
-    uploader: Arc<Uploader>,
-    key: String,
-    attributes: Arc<Attributes>,
+    target: Target,
     buffer: SpillBuffer,
     started: Option<Started>,
     part_count: u32,
     sent: u64,
     sending: JoinSet<Result<Part>>,
     parts: Vec<Part>,
+}
+
+/// A whole object that no reader can see yet. Dropping it aborts what was sent.
+pub struct PendingObject {
+    target: Target,
+    content: Content,
+}
+
+struct Target {
+    uploader: Arc<Uploader>,
+    key: String,
+    attributes: Arc<Attributes>,
+    /// Set if the key must be free: where the parts are put together before they are copied to it.
+    temporary_key: Option<String>,
     guard: Option<Guard>,
 }
 
-/// A multipart upload. It is aborted when its last holder lets go, unless it was completed.
-struct OpenUpload {
-    uploader: Arc<Uploader>,
-    id: UploadId,
-    completed: AtomicBool,
-}
-
-impl From<JoinError> for Error {
-    fn from(error: JoinError) -> Self {
-        stopped(error)
-    }
+enum Content {
+    /// Small enough to be sent by the request that publishes it.
+    Buffered(SpillBuffer),
+    /// That request was made, and may have to be made again for another key.
+    Sending(Payload, #[expect(dead_code, reason = "held for its drop")] Permit),
+    Parts(Arc<MultipartUpload>, Vec<Part>),
 }
 
 impl Uploader {
     /// `in_flight` bounds the bytes of all requests under way.
     pub fn new(store: Arc<dyn Store>, spill: Arc<SpillPool>, in_flight: usize) -> Arc<Self> {
-        let (in_flight, housekeeping) = (ByteSemaphore::new(in_flight), TaskTracker::new());
-        Arc::new(Self { store, spill, in_flight, housekeeping, open_uploads: AtomicUsize::new(0) })
+        Arc::new(Self { store, spill, in_flight: ByteSemaphore::new(in_flight), cleanup: Arc::default() })
     }
 
+    /// Begins an object that replaces any other under its key, unless `if_absent` is called.
     pub fn begin(self: &Arc<Self>, key: String, attributes: Arc<Attributes>) -> Upload {
-        let (buffer, sending) = (SpillBuffer::new(&self.spill), JoinSet::new());
         Upload {
-            uploader: self.clone(),
-            key,
-            attributes,
-            buffer,
+            target: Target { uploader: self.clone(), key, attributes, temporary_key: None, guard: None },
+            buffer: SpillBuffer::new(&self.spill),
             started: None,
             part_count: 0,
             sent: 0,
-            sending,
+            sending: JoinSet::new(),
             parts: Vec::new(),
-            guard: None,
         }
     }
 
-    /// Waits for the aborts of dropped uploads. Returns a warning if some could not be aborted.
+    /// Deletes the temporary objects that killed runs left under a folder that was given to `Upload::if_absent`.
+    pub async fn sweep(&self, folder: &str) -> Result<()> {
+        let prefix = format!("{folder}{TEMPORARY_FOLDER}");
+        let is_left_over = |entry: &&Entry| {
+            entry.key.strip_prefix(&prefix).is_some_and(|name| Uuid::try_parse(name).is_ok())
+                && entry.modified.is_some_and(|time| Utc::now() - time > TEMPORARY_LIFETIME)
+        };
+        let mut listing = Listing::new(&*self.store, &prefix);
+        while let Some(entries) = listing.next_entries().await? {
+            for entry in entries.iter().filter(is_left_over) {
+                self.store.delete(&entry.key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until dropped uploads are cleaned up. Returns a warning if some could not be.
     pub async fn settle(&self) -> Option<String> {
-        self.housekeeping.close();
-        let _ = tokio::time::timeout(ABORT_PATIENCE, self.housekeeping.wait()).await;
-        let left_open = self.open_uploads.load(Relaxed);
-        (left_open > 0).then(|| {
+        let remaining = self.cleanup.finish().await;
+        (remaining > 0).then(|| {
             format!(
-                "{left_open} unfinished upload(s) could not be aborted, and GCS bills their parts. Grant \
-                 storage.multipartUploads.abort, and give the bucket an AbortIncompleteMultipartUpload lifecycle rule."
+                "{remaining} upload(s) could not be aborted or cleaned up, and GCS bills what they stored. Grant \
+                 storage.multipartUploads.abort and storage.objects.delete, and give the bucket an \
+                 AbortIncompleteMultipartUpload lifecycle rule."
             )
         })
     }
 }
 
 impl Upload {
+    /// Makes publishing fail with `PreconditionFailed` if the key is taken. Call it before any other method.
+    ///
+    /// GCS ignores preconditions on multipart uploads, so one is completed in a subfolder of `folder` and then copied.
+    pub fn if_absent(mut self, folder: &str) -> Self {
+        self.target.temporary_key = Some(format!("{folder}{TEMPORARY_FOLDER}{}", Uuid::new_v4().simple()));
+        self
+    }
+
+    pub fn guarded_by(mut self, guard: Guard) -> Self {
+        self.target.guard = Some(guard);
+        self
+    }
+
+    /// Makes it a multipart upload, however small it stays.
+    pub fn in_parts(mut self) -> Self {
+        drop(self.started());
+        self
+    }
+
+    /// As `in_parts`, but learns whether the store allows that before any byte is taken.
+    pub async fn open(mut self) -> Result<Self> {
+        self.started().await?;
+        Ok(self)
+    }
+
     /// Waits while too much is in flight.
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         loop {
@@ -120,21 +166,17 @@ impl Upload {
         while rest.size() > 0 {
             // Parts start and end small, so that every connection starts soon and all end together.
             let size = (self.sent.min(rest.size()) / connections as u64).min(LARGEST_FILE_PART).max(least);
-            let (part, room) = (rest.split_to(size), self.uploader.in_flight.acquire(LEAST_PART_SIZE).await);
-            self.spawn_part(part.size(), room, Payload::of_file(part, false))?;
+            let (part, permit) = (rest.split_to(size), self.target.permit(LEAST_PART_SIZE).await);
+            self.spawn_part(part.size(), permit, Payload::of_file(part, false))?;
         }
         Ok(())
     }
 
-    /// Waits for room, and returns the rest of the work, which ends when the object is stored.
-    pub async fn finish(mut self) -> Result<BoxFuture<'static, Result<()>>> {
+    /// Returns once the last part is on its way. The future that it returns ends when every part has arrived.
+    pub async fn close(mut self) -> Result<BoxFuture<'static, Result<PendingObject>>> {
         let Some(started) = self.started.clone() else {
-            let (bytes, room) = self.take_buffer().await;
-            return Ok(Box::pin(async move {
-                let _room = room;
-                let payload = Payload::new(bytes.into_pieces()?).only_if(self.guard);
-                self.uploader.store.put(&self.key, &self.attributes, &payload).await
-            }));
+            let object = PendingObject { target: self.target, content: Content::Buffered(self.buffer) };
+            return Ok(Box::pin(std::future::ready(Ok(object))));
         };
         if !self.buffer.is_empty() || self.part_count == 0 {
             self.send_part().await?;
@@ -144,48 +186,28 @@ impl Upload {
                 self.parts.push(part??);
             }
             self.parts.sort_unstable_by_key(|part| part.number);
-            let upload = started.await?;
-            self.guard.map_or(Ok(()), |guard| guard())?;
-            self.uploader.store.complete_upload(&upload.id, &self.parts).await?;
-            upload.completed.store(true, Relaxed);
-            Ok(())
+            Ok(PendingObject { target: self.target, content: Content::Parts(started.await?, self.parts) })
         }))
     }
 
-    /// Makes it a multipart upload, however small it stays.
-    pub fn in_parts(mut self) -> Self {
-        drop(self.started());
-        self
-    }
-
-    /// As `in_parts`, but learns whether the store allows that before any byte is taken.
-    pub async fn open(mut self) -> Result<Self> {
-        self.started().await?;
-        Ok(self)
-    }
-
-    pub fn only_if(self, guard: Guard) -> Self {
-        Self { guard: Some(guard), ..self }
-    }
-
-    async fn take_buffer(&mut self) -> (FrozenBuffer, Permit) {
-        let room = self.uploader.in_flight.acquire(self.buffer.len().max(LEAST_CHARGE)).await;
-        (self.buffer.take(), room)
+    /// Closes and publishes the object.
+    pub async fn finish(self) -> Result<()> {
+        self.close().await?.await?.publish().await
     }
 
     async fn send_part(&mut self) -> Result<()> {
-        // Started now, so that its round trip overlaps the wait for room.
+        // Started now, so that its round trip overlaps the wait for a permit.
         drop(self.started());
-        let size = self.buffer.len() as u64;
-        let (bytes, room) = self.take_buffer().await;
-        self.spawn_part(size, room, async { Ok(Payload::new(bytes.into_pieces()?)) })
+        let permit = self.target.permit(self.buffer.len()).await;
+        let bytes = self.buffer.take();
+        self.spawn_part(bytes.size() as u64, permit, async { Ok(Payload::new(bytes.into_pieces()?)) })
     }
 
     fn spawn_part(
         &mut self,
         size: u64,
-        room: Permit,
-        payload: impl Future<Output = Result<Payload>> + Send + 'static,
+        permit: Permit,
+        payload: impl Future<Output = crate::error::Result<Payload>> + Send + 'static,
     ) -> Result<()> {
         let (started, offset) = (self.started(), self.sent);
         self.sent += size;
@@ -193,45 +215,70 @@ impl Upload {
         while let Some(part) = self.sending.try_join_next() {
             self.parts.push(part??);
         }
-        let number = self.part_count;
+        let (number, store) = (self.part_count, self.target.uploader.store.clone());
         let send = async move {
-            let _room = room;
+            let _permit = permit;
             let payload = payload.await?;
             let upload = started.await?;
-            upload.uploader.store.put_part(&upload.id, number, offset, &payload).await
+            store.put_part(&upload.id, number, offset, &payload).await
         };
         // Tracked, so that `settle` also waits for a cancelled part to let go of its upload.
-        self.sending.spawn(self.uploader.housekeeping.track_future(send));
+        self.sending.spawn(self.target.uploader.cleanup.tasks.track_future(send));
         Ok(())
     }
 
     fn started(&mut self) -> Started {
-        let started = self.started.take().unwrap_or_else(|| self.start());
-        self.started.insert(started).clone()
-    }
-
-    /// The request is never cancelled, since its reply holds the only handle by which the upload can be aborted.
-    fn start(&self) -> Started {
-        let (uploader, key, attributes) = (self.uploader.clone(), self.key.clone(), self.attributes.clone());
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        self.uploader.housekeeping.spawn(async move {
-            let started = uploader.store.start_upload(&key, &attributes).await;
-            let _ = sender.send(started.map(|id| {
-                uploader.open_uploads.fetch_add(1, Relaxed);
-                Arc::new(OpenUpload { uploader, id, completed: AtomicBool::new(false) })
-            }));
-        });
-        receiver.map(|started| started.map_err(stopped)?).boxed().shared()
+        let Target { uploader, key, attributes, temporary_key, .. } = &self.target;
+        let start = || {
+            let key = temporary_key.as_ref().unwrap_or(key).clone();
+            let (store, cleanup) = (uploader.store.clone(), uploader.cleanup.clone());
+            MultipartUpload::start(store, cleanup, key, attributes.clone(), temporary_key.is_some())
+        };
+        self.started.get_or_insert_with(start).clone()
     }
 }
 
-impl Drop for OpenUpload {
-    fn drop(&mut self) {
-        let (uploader, id, completed) = (self.uploader.clone(), self.id.clone(), self.completed.load(Relaxed));
-        self.uploader.housekeeping.spawn(async move {
-            if completed || uploader.store.abort_upload(&id).await.is_ok() {
-                uploader.open_uploads.fetch_sub(1, Relaxed);
+impl Target {
+    async fn permit(&self, bytes: usize) -> Permit {
+        self.uploader.in_flight.acquire(bytes.max(LEAST_CHARGE)).await
+    }
+}
+
+impl PendingObject {
+    /// Makes the object visible, whole and at once.
+    pub async fn publish(&mut self) -> Result<()> {
+        let Target { uploader, key, attributes, temporary_key, guard } = &self.target;
+        loop {
+            match &mut self.content {
+                Content::Buffered(buffer) => {
+                    let permit = self.target.permit(buffer.len()).await;
+                    let payload = Payload::new(buffer.take().into_pieces()?).guarded_by(guard.clone());
+                    self.content = Content::Sending(payload, permit);
+                }
+                Content::Sending(payload, _) => {
+                    let only_if = if temporary_key.is_some() { Precondition::Absent } else { Precondition::None };
+                    return uploader.store.put(key, attributes, payload, &only_if).await.map(drop);
+                }
+                Content::Parts(upload, parts) => {
+                    let ask_guard = || guard.as_ref().map_or(Ok(()), |guard| guard());
+                    ask_guard()?;
+                    upload.complete(parts).await?;
+                    if temporary_key.is_some() {
+                        ask_guard()?;
+                        uploader.store.copy_if_absent(&upload.id, key).await?;
+                    }
+                    return Ok(());
+                }
             }
-        });
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        &self.target.key
+    }
+
+    /// Gives an `if_absent` object another key to try.
+    pub fn rename(&mut self, key: String) {
+        self.target.key = key;
     }
 }

@@ -115,7 +115,7 @@ async fn fetch(object: Arc<Object>, range: std::ops::Range<u64>, is_first: bool)
         return Ok((Some(info), bytes));
     }
     // The reply to a ranged request has no checksum.
-    let info = async { if is_first { store.head(key).await } else { Ok(None) } };
+    let info = async { Ok(if is_first { store.head(key).await? } else { None }) };
     tokio::try_join!(info, read_exactly(store, key, etag, range))
 }
 

@@ -16,8 +16,24 @@ pub struct Bucket {
     pub region: String,
 }
 
+pub struct Endpoint(Url);
+
+impl Endpoint {
+    /// The error completes a sentence about the setting that held the text.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let is_usable = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.password().is_none()
+                && url.query().is_none()
+        };
+        let url = Url::parse(text.trim()).ok().filter(is_usable);
+        url.map(Self).ok_or_else(|| format!("must be a URL such as {DEFAULT_ENDPOINT}, with no user name or query"))
+    }
+}
+
 impl Bucket {
-    pub fn new(name: &str, endpoint: Option<&str>, region: Option<&str>) -> Result<Self> {
+    pub fn new(name: &str, endpoint: Option<Endpoint>, region: Option<&str>) -> Result<Self> {
         let name = name.trim();
         let name = name.strip_prefix("gs://").unwrap_or(name).trim_end_matches('/');
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -26,18 +42,8 @@ impl Bucket {
                 "`{name}` is not a bucket name, which has only letters, digits, `-`, `_` and `.`. Give the folder separately."
             )));
         }
-        let is_usable = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.username().is_empty()
-                && url.password().is_none()
-                && url.query().is_none()
-        };
-        let endpoint =
-            Url::parse(endpoint.unwrap_or(DEFAULT_ENDPOINT).trim()).ok().filter(is_usable).ok_or_else(|| {
-                Error::config(format!(
-                    "`gcs_endpoint` must be a URL such as {DEFAULT_ENDPOINT}, with no user name or query."
-                ))
-            })?;
+        let Endpoint(endpoint) =
+            endpoint.map_or_else(|| Endpoint::parse(DEFAULT_ENDPOINT).map_err(Error::system), Ok)?;
         // GCS takes `auto` for any bucket, so it stands in for text that would break the signature's header.
         let region = region.map(str::trim).filter(|region| region.chars().all(is_legal)).unwrap_or("auto");
         Ok(Self { name: name.into(), endpoint, region: region.to_ascii_lowercase() })

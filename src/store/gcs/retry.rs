@@ -1,7 +1,10 @@
 //! How long a request is tried, and the pauses between its attempts.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result};
@@ -23,8 +26,22 @@ impl RetryPolicy {
     pub const INTERACTIVE: Self = Self { stall: Duration::from_secs(8), total: Duration::from_secs(10) };
 }
 
+/// Why each request that is being retried last failed, by the time of its first failure and a random number.
+#[derive(Clone, Default)]
+pub struct Delays(Arc<Mutex<BTreeMap<(Instant, u64), String>>>);
+
+impl Delays {
+    pub fn longest(&self) -> Option<String> {
+        self.0.lock().first_key_value().map(|(_, why)| why.clone())
+    }
+}
+
+/// The attempts of one request.
 pub struct Retry {
-    /// Completes "Could not".
+    delays: Delays,
+    /// This request's entry in `delays`.
+    delay: Option<(Instant, u64)>,
+    /// What the request does, such as "list objects".
     task: String,
     pub policy: RetryPolicy,
     started: Instant,
@@ -32,8 +49,8 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub fn new(task: String, policy: RetryPolicy) -> Self {
-        Self { task, policy, started: Instant::now(), failures: 0 }
+    pub fn new(task: String, policy: RetryPolicy, delays: Delays) -> Self {
+        Self { delays, delay: None, task, policy, started: Instant::now(), failures: 0 }
     }
 
     pub fn has_retried(&self) -> bool {
@@ -59,7 +76,17 @@ impl Retry {
                 elapsed.as_secs()
             )));
         }
+        let entry = *self.delay.get_or_insert_with(|| (Instant::now(), fastrand::u64(..)));
+        self.delays.0.lock().insert(entry, format!("retrying to {} ({why})", self.task));
         tokio::time::sleep(pause).await;
         Ok(())
+    }
+}
+
+impl Drop for Retry {
+    fn drop(&mut self) {
+        if let Some(entry) = self.delay {
+            self.delays.0.lock().remove(&entry);
+        }
     }
 }

@@ -5,21 +5,23 @@ use std::collections::BTreeMap;
 use aws_lc_rs::hmac;
 use chrono::{DateTime, Utc};
 
-use crate::store::sha256_hex;
+use crate::store::checksum::sha256_hex;
 
 /// GCS does not compare a signed hash with the body, so computing one would verify nothing.
 const PAYLOAD: &str = "UNSIGNED-PAYLOAD";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
-    /// That of the extension headers.
+    /// What the names of its extension headers start with.
     pub prefix: &'static str,
     scheme: &'static str,
     service: &'static str,
 }
 
-pub const AWS: Dialect = Dialect { prefix: "x-amz", scheme: "AWS4", service: "s3" };
-pub const GOOGLE: Dialect = Dialect { prefix: "x-goog", scheme: "GOOG4", service: "storage" };
+impl Dialect {
+    pub const AWS: Self = Self { prefix: "x-amz", scheme: "AWS4", service: "s3" };
+    pub const GOOGLE: Self = Self { prefix: "x-goog", scheme: "GOOG4", service: "storage" };
+}
 
 pub struct Signer<'a> {
     pub dialect: Dialect,

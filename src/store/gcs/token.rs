@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
-const FIRST_TOKEN_PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Tokens {
     /// `None` for Application Default Credentials.
@@ -44,12 +44,12 @@ impl Tokens {
     }
 
     /// The inner error is worth another try.
-    pub async fn get(&self, policy: Duration) -> Result<Result<Token, String>> {
+    pub async fn get(&self, timeout: Duration) -> Result<Result<Token, String>> {
         let (source, credentials) = self.source.lock().clone();
         if let Some(token) = self.given.as_ref().filter(|_| source == 0) {
             return Ok(Ok(Token { text: token.expose_secret().into(), source }));
         }
-        let failure = match tokio::time::timeout(policy, credentials.access_token()).await {
+        let failure = match tokio::time::timeout(timeout, credentials.access_token()).await {
             Ok(Ok(token)) => {
                 self.has_worked.store(true, Relaxed);
                 return Ok(Ok(Token { text: token.token, source }));
@@ -66,7 +66,7 @@ impl Tokens {
         };
         // A credential that has never worked is more likely missing than briefly down.
         if !self.has_worked.load(Relaxed)
-            && self.first_failure.get_or_init(Instant::now).elapsed() > FIRST_TOKEN_PATIENCE
+            && self.first_failure.get_or_init(Instant::now).elapsed() > FIRST_TOKEN_TIMEOUT
         {
             return Err(Error::config(format!(
                 "No token could be had for the credential: {failure}. {}",

@@ -24,9 +24,12 @@ const PAGE_LENGTH: usize = 7;
 #[derive(Clone)]
 pub(super) struct Damaged;
 
-/// The generation that a delete or a copy names, in a dialect in which GCS heeds it.
-#[derive(Clone)]
-pub(super) struct Pinned(pub u64);
+/// The generations that a request demands, in a dialect in which GCS heeds them. 0 means that the object is absent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Generations {
+    pub target: Option<u64>,
+    pub source: Option<u64>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Object {
@@ -100,6 +103,11 @@ impl Contents {
         object
     }
 
+    fn store_if(&mut self, key: &str, object: Object, wanted: Option<u64>) -> S3Result<Object> {
+        require_generation(self.objects.get(key).map_or(0, |object| object.generation), wanted)?;
+        Ok(self.store(key, object))
+    }
+
     fn find(&self, key: &str) -> S3Result<Object> {
         self.objects.get(key).cloned().ok_or_else(|| s3_error!(NoSuchKey))
     }
@@ -170,7 +178,7 @@ impl S3 for Bucket {
         let dto::PutObjectInput { key, body, metadata, content_type, content_encoding, .. } = request.input;
         let received = receive(body, &request.extensions).await?;
         let object = Object { metadata: metadata.unwrap_or_default(), content_type, content_encoding, ..received };
-        let object = self.lock().store(&key, object);
+        let object = self.lock().store_if(&key, object, demanded(&request.extensions).target)?;
         Ok(object.reply(dto::PutObjectOutput { e_tag: object.etag(), ..Default::default() }))
     }
 
@@ -180,8 +188,8 @@ impl S3 for Bucket {
         };
         let original = self.lock().find(source)?;
         require_match(&original, request.input.copy_source_if_match.as_ref())?;
-        require_generation(&original, &request.extensions)?;
-        let copy = self.lock().store(&request.input.key, original);
+        require_generation(original.generation, demanded(&request.extensions).source)?;
+        let copy = self.lock().store_if(&request.input.key, original, demanded(&request.extensions).target)?;
         let last_modified = Some(copy.modified.clone());
         let result = dto::CopyObjectResult { e_tag: copy.etag(), last_modified, ..Default::default() };
         Ok(copy.reply(dto::CopyObjectOutput { copy_object_result: Some(result), ..Default::default() }))
@@ -312,17 +320,18 @@ impl S3 for Bucket {
 
     async fn delete_object(&self, request: S3Request<dto::DeleteObjectInput>) -> Answer<dto::DeleteObjectOutput> {
         let mut contents = self.lock();
-        require_generation(&contents.find(&request.input.key)?, &request.extensions)?;
+        require_generation(contents.find(&request.input.key)?.generation, demanded(&request.extensions).target)?;
         contents.objects.remove(&request.input.key);
         Ok(S3Response::new(Default::default()))
     }
 }
 
-fn require_generation(object: &Object, extensions: &hyper::http::Extensions) -> S3Result {
-    match extensions.get() {
-        Some(Pinned(generation)) if *generation != object.generation => Err(s3_error!(PreconditionFailed)),
-        _ => Ok(()),
-    }
+fn demanded(extensions: &hyper::http::Extensions) -> Generations {
+    extensions.get().copied().unwrap_or_default()
+}
+
+fn require_generation(found: u64, wanted: Option<u64>) -> S3Result {
+    if wanted.is_none_or(|wanted| wanted == found) { Ok(()) } else { Err(s3_error!(PreconditionFailed)) }
 }
 
 fn require_match(object: &Object, condition: Option<&dto::ETagCondition>) -> S3Result {

@@ -14,7 +14,7 @@ use s3s::dto::StreamingBlob;
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{Body, S3Result};
 
-use super::bucket::{Bucket, Damaged, Pinned, crc32c};
+use super::bucket::{Bucket, Damaged, Generations, crc32c};
 use super::faults::Script;
 use super::{ACCESS_ID, BUCKET, Call, Fault, Op, SECRET, goog4};
 use crate::support::loopback::{Handler, HangUp, Reply, header, reply};
@@ -82,13 +82,11 @@ impl Front {
     async fn serve(&self, call: &Call, request: Request<Bytes>) -> Response<Body> {
         let mut request = request.map(Body::from);
         let mut response = if bearer_token(call).is_some() || goog4::is_used(&call.headers) {
-            let precondition = match call.op {
-                Op::Copy => "x-goog-copy-source-if-generation-match",
-                _ => "x-goog-if-generation-match",
-            };
-            if let Ok(generation) = header(&call.headers, precondition).parse() {
-                request.extensions_mut().insert(Pinned(generation));
-            }
+            let generation = |name| header(&call.headers, name).parse().ok();
+            request.extensions_mut().insert(Generations {
+                target: generation("x-goog-if-generation-match"),
+                source: generation("x-goog-copy-source-if-generation-match"),
+            });
             let headers = request.headers_mut();
             headers.remove("authorization");
             // Under Bearer, GCS drops `x-amz-` headers in silence.
