@@ -61,10 +61,10 @@ fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     runtime::run(output::report_error, async {
         match command {
-            Command::Spec => output::report_spec(include_str!("../../spec.json")),
+            Command::Spec => output::report_spec(include_str!("../../spec.json")).map(|()| ExitCode::SUCCESS),
             Command::Check(Target { config, local_dir }) => {
                 output::report_connection(destination::check(&config, local_dir).await);
-                Ok(())
+                Ok(ExitCode::SUCCESS)
             }
             Command::Write { target, catalog } => destination::write(&target.config, &catalog, target.local_dir).await,
         }

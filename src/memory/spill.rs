@@ -53,6 +53,12 @@ impl SpillPool {
             && self.disk.get().is_some_and(|disk| disk.as_ref().is_none_or(|disk| disk.is_full()))
     }
 
+    /// Whether this many bytes can be kept for the whole run: in half of the memory, or else on the disk.
+    pub fn can_hold(&self, bytes: u64) -> bool {
+        let on_disk = || self.disk.get_or_init(Disk::open).as_ref().map_or(0, |disk| offset(disk.slots.lock().most));
+        bytes <= self.limit as u64 / 2 || bytes <= on_disk()
+    }
+
     pub(super) fn register(&self, content: &Arc<Mutex<Content>>) {
         let mut spools = self.spools.lock();
         if spools.len() == spools.capacity() {

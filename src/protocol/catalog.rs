@@ -80,8 +80,8 @@ impl Catalog {
 }
 
 impl ConfiguredStream {
-    /// PyAirbyte sends these ids on every run, so they say nothing of generations.
-    pub fn is_from_pyairbyte(&self) -> bool {
+    /// PyAirbyte sends the ids 1, 1, 1 on every run.
+    pub fn has_pyairbyte_ids(&self) -> bool {
         [self.generation_id, self.minimum_generation_id, self.sync_id] == [Some(1); 3]
     }
 }

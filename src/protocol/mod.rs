@@ -5,6 +5,7 @@ pub mod envelope;
 pub mod output;
 pub mod settings;
 pub mod state;
+pub mod stdout;
 
 use std::path::{Path, PathBuf};
 

@@ -1,27 +1,14 @@
 //! Protocol messages on stdout. Logs and errors are also shown on the terminal, if there is one.
 
 use std::io::{IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
+pub use super::stdout::{ensure_open, write_lines as send_lines};
 use crate::error::{Error, Result};
-use crate::terminal::{self, around_progress, tell};
+use crate::terminal::{self, tell};
 
 const MAX_LISTED: usize = 50;
-
-static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
-
-/// Writes whole lines. A failure is remembered for `ensure_open`.
-pub fn send_lines(lines: &[u8]) {
-    let write = || {
-        let mut stdout = std::io::stdout().lock();
-        if stdout.write_all(lines).and_then(|()| stdout.flush()).is_err() {
-            STDOUT_CLOSED.store(true, Ordering::Relaxed);
-        }
-    };
-    around_progress(write);
-}
 
 pub fn send(message: &Value) {
     send_lines(format!("{message}\n").as_bytes());
@@ -31,15 +18,6 @@ pub fn send(message: &Value) {
 fn send_unless_told(message: &Value) {
     if !terminal::is_present() || !std::io::stdout().is_terminal() {
         send(message);
-    }
-}
-
-pub fn ensure_open() -> Result<()> {
-    match STDOUT_CLOSED.load(Ordering::Relaxed) {
-        true => {
-            Err(Error::transient("The reader of stdout has gone, so progress cannot be reported. Run the sync again."))
-        }
-        false => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::catalog::{Descriptor, StreamIndex};
+use crate::error::Error;
 use crate::json::{Cursor, Member};
 
 /// An object whose values keep their text.
@@ -18,11 +19,20 @@ pub enum Scope {
     Legacy,
 }
 
+/// A stream's state that holds nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blank {
+    /// Null or absent, as in Airbyte's Clear.
+    Null,
+    /// `{}`, which Airbyte sends for a full refresh that has no state of its own.
+    EmptyObject,
+}
+
 #[derive(Debug)]
 pub struct State {
     pub scope: Scope,
-    /// The streams whose state this message holds as null or, in a STREAM state, as `{}`.
-    pub cleared: Vec<usize>,
+    /// The streams whose own state, in this message, is blank.
+    pub blanks: Vec<(usize, Blank)>,
     /// What socket mode matches records by.
     pub id: Option<u64>,
     pub partition_id: Option<String>,
@@ -50,7 +60,7 @@ pub enum Status {
 
 pub enum Trace {
     Status(usize, Status),
-    Error,
+    Error(Error),
     Other,
 }
 
@@ -83,6 +93,13 @@ struct Entry<'a> {
     partition_id: Option<String>,
 }
 
+impl Entry<'_> {
+    fn blank(&self) -> Option<Blank> {
+        let Some(state) = self.stream_state else { return Some(Blank::Null) };
+        state.get().bytes().filter(|byte| *byte > b' ').eq(*b"{}").then_some(Blank::EmptyObject)
+    }
+}
+
 impl std::ops::AddAssign for Count {
     fn add_assign(&mut self, other: Self) {
         self.records += other.records;
@@ -93,20 +110,20 @@ impl std::ops::AddAssign for Count {
 impl State {
     pub fn parse(text: &[u8], streams: &StreamIndex) -> Result<Self, Unusable> {
         let members = Members::of(text).ok_or(Unusable::Malformed)?;
-        let (mut cleared, mut stream_partitions) = (Vec::new(), Vec::new());
+        let (mut blanks, mut stream_partitions) = (Vec::new(), Vec::new());
         let scope = match members.get::<String>("type")?.as_deref() {
             Some("STREAM") => {
                 let entry: Entry = members.get("stream")?.ok_or(Unusable::Malformed)?;
+                let blank = entry.blank();
                 let stream = locate(entry.stream_descriptor, streams)?;
-                let is_empty = |state: &RawValue| state.get().bytes().filter(|byte| *byte > b' ').eq(*b"{}");
-                cleared.extend(entry.stream_state.is_none_or(is_empty).then_some(stream));
+                blanks.extend(blank.map(|blank| (stream, blank)));
                 Scope::Stream(stream)
             }
             Some("GLOBAL") => {
                 let global: Option<Global> = members.get("global")?.or(members.get("global_")?);
                 for entry in global.and_then(|global| global.stream_states).unwrap_or_default() {
                     let Some(stream) = streams.find_described(&entry.stream_descriptor) else { continue };
-                    cleared.extend(entry.stream_state.is_none().then_some(stream));
+                    blanks.extend(entry.blank().map(|blank| (stream, blank)));
                     stream_partitions.extend(entry.partition_id.map(|partition| (stream, partition)));
                 }
                 Scope::Global
@@ -117,7 +134,7 @@ impl State {
         let stats: Option<Stats> = members.get("sourceStats").unwrap_or_default();
         Ok(Self {
             scope,
-            cleared,
+            blanks,
             id: members.get("id").unwrap_or_default(),
             partition_id: members.get("partition_id").unwrap_or_default(),
             source_records: stats.and_then(|stats| Some(stats.record_count? as u64)),
@@ -198,6 +215,8 @@ pub fn parse_trace(trace: &[u8], streams: &StreamIndex) -> Result<Trace, Unusabl
         #[serde(rename = "type")]
         kind: Option<String>,
         stream_status: Option<StreamStatus>,
+        #[serde(default)]
+        error: serde_json::Value,
     }
     #[derive(Deserialize)]
     struct StreamStatus {
@@ -206,11 +225,23 @@ pub fn parse_trace(trace: &[u8], streams: &StreamIndex) -> Result<Trace, Unusabl
     }
     let trace: Fields = serde_json::from_slice(trace).map_err(|_| Unusable::Malformed)?;
     match trace.stream_status {
-        _ if trace.kind.as_deref() == Some("ERROR") => Ok(Trace::Error),
+        _ if trace.kind.as_deref() == Some("ERROR") => Ok(Trace::Error(source_error(&trace.error))),
         Some(body) if trace.kind.is_none_or(|kind| kind == "STREAM_STATUS") => {
             Ok(Trace::Status(locate(body.stream_descriptor, streams)?, body.status))
         }
         _ => Ok(Trace::Other),
+    }
+}
+
+/// An ERROR trace of any shape is a failure of the source.
+fn source_error(body: &serde_json::Value) -> Error {
+    const MAX_CHARACTERS: usize = 4000;
+    let message: String =
+        body["message"].as_str().unwrap_or("it gave no reason").chars().take(MAX_CHARACTERS).collect();
+    match body["failure_type"].as_str() {
+        Some("config_error") => Error::config(message),
+        Some("system_error") => Error::system(message),
+        _ => Error::transient(message),
     }
 }
 
@@ -227,6 +258,6 @@ mod tests {
         let state = State::parse(format!("{members}}}").as_bytes(), &streams).unwrap();
         let mut echo = String::new();
         state.write_echo(0, Count::default(), &mut echo);
-        assert!(state.scope == Scope::Global && state.cleared == [0] && echo.contains(members), "{echo}");
+        assert!(state.scope == Scope::Global && state.blanks == [(0, Blank::Null)] && echo.contains(members), "{echo}");
     }
 }

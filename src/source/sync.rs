@@ -81,7 +81,7 @@ impl<'a> StreamSync<'a> {
         };
         let schema: Value = serde_json::from_str(schema).map_err(too_deep)?;
         // An incremental state covers files of earlier syncs, so no full refresh may resume from it.
-        let sync_id = configured.sync_id.filter(|_| !is_incremental && !configured.is_from_pyairbyte());
+        let sync_id = configured.sync_id.filter(|_| !is_incremental && !configured.has_pyairbyte_ids());
         let history = History::new(&stream.name, state)?;
         Ok(Self {
             source,

@@ -1,0 +1,62 @@
+//! The step between "stored" and "acknowledged".
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+use super::evidence::Evidence;
+use crate::destination::checkpoint::CheckpointCounts;
+use crate::error::Result;
+use crate::store::{Metadata, Version};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Records,
+    /// A transferred file, whose key a later file may take over.
+    File {
+        key: String,
+    },
+}
+
+/// An object whose bytes are ready, and which no reader can see yet.
+pub struct StoredObject {
+    pub stream: usize,
+    pub kind: ObjectKind,
+    pub metadata: Metadata,
+    pub counts: CheckpointCounts,
+    /// Makes it visible, and gives its key. Dropping this aborts its upload.
+    pub publish: BoxFuture<'static, Result<String>>,
+}
+
+/// An object that counts, so that the states which cover its records may be echoed.
+pub struct CommittedObject {
+    pub stream: usize,
+    pub counts: CheckpointCounts,
+}
+
+#[derive(Default)]
+pub struct StreamCommit {
+    pub committed: Vec<CommittedObject>,
+    /// The objects that the stream's new ones replace, to be given to `Committer::delete`.
+    pub obsolete: Vec<(String, Version)>,
+}
+
+/// Decides when a stored object counts.
+#[async_trait]
+pub trait Committer: Send + Sync {
+    /// Whether the stream's objects are committed only by `end_stream`. No state that covers it is echoed before that.
+    fn is_all_or_nothing(&self, stream: usize) -> bool;
+
+    /// Notes that the input has stream statuses, so that no stream can end well without its own.
+    fn expect_statuses(&self);
+
+    /// The metadata for the stream's next object.
+    async fn tags_for(&self, stream: usize, kind: &ObjectKind) -> Result<Metadata>;
+
+    /// Takes an object, and returns those that are committed as a result.
+    async fn add(&self, object: StoredObject) -> Result<Vec<CommittedObject>>;
+
+    /// Commits what was held back, if the evidence allows it. Call it once the stream has no more objects to add.
+    async fn end_stream(&self, stream: usize, evidence: Evidence) -> Result<StreamCommit>;
+
+    async fn delete(&self, obsolete: &[(String, Version)]) -> Result<()>;
+}

@@ -1,0 +1,17 @@
+//! Reads stdin or the sockets, and parses blocks of lines into rows and events on every core.
+
+mod block;
+mod file_reference;
+mod line_error;
+mod parser;
+mod reader;
+mod rewrite;
+mod splice;
+mod warning_counts;
+
+pub use block::{Event, ParsedBlock, RowSpan};
+pub use file_reference::{FileKeys, StagedFile};
+pub use line_error::LineError;
+pub use parser::parse;
+pub use reader::{Input, start};
+pub use warning_counts::WarningCounts;

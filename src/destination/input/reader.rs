@@ -1,0 +1,256 @@
+//! Reads stdin or the sockets in blocks of whole lines, and starts each block's parsing.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::Stream;
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::block::ParsedBlock;
+use super::file_reference::FileKeys;
+use super::parser::parse;
+use super::splice::{SplicedBytes, Splicer};
+use crate::destination::plan::SyncPlan;
+use crate::error::{Error, Result};
+use crate::memory::{ByteSemaphore, KIB, MIB, Permit};
+use crate::runtime::compute;
+
+const MAX_LINE: usize = 256 * MIB;
+/// A line is held as input, as a row, encoded and in a request, and the rest of the budget needs room too.
+const LINE_SHARE_OF_MEMORY: usize = 6;
+/// How long a block that is not full waits for more. Small blocks cost more for each byte.
+const LINGER: Duration = Duration::from_millis(10);
+/// How often a reader that has nothing to do looks whether it should stop.
+const STOP_POLL: Duration = Duration::from_millis(50);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+pub enum Input<B = ParsedBlock> {
+    Block {
+        channel: usize,
+        block: B,
+        permit: Permit,
+    },
+    /// The channel was read to its end, or could not be.
+    End(Result<()>),
+}
+
+type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<ParsedBlock>>>;
+
+/// Each channel's blocks come in order. After `stop`, the whole lines that were read still come.
+pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let semaphore = ByteSemaphore::new(plan.budget.input);
+    let (spare, file_keys) = (Arc::<Mutex<_>>::default(), Arc::<FileKeys>::default());
+    for channel in 0..plan.channels.count() {
+        let reader = Reader {
+            plan: plan.clone(),
+            file_keys: file_keys.clone(),
+            channel,
+            semaphore: semaphore.clone(),
+            spare: spare.clone(),
+            sender: sender.clone(),
+            stop: stop.clone(),
+            runtime: Handle::current(),
+        };
+        if let Err(error) = std::thread::Builder::new().name("input".into()).spawn(move || reader.run()) {
+            let error = Error::system(format!("Cannot start a thread: {error}. Raise the process limits."));
+            let _ = sender.send(Input::End(Err(error)));
+        }
+    }
+    futures_util::stream::unfold(receiver, async |mut receiver| {
+        let input = match receiver.recv().await? {
+            Input::Block { channel, block, permit } => Input::Block { channel, block: block.await.ok()?, permit },
+            Input::End(result) => Input::End(result),
+        };
+        Some((input, receiver))
+    })
+}
+
+enum Filled {
+    Buffer,
+    /// These bytes follow the buffer's.
+    Spliced(SplicedBytes),
+    End,
+}
+
+struct Reader {
+    plan: Arc<SyncPlan>,
+    file_keys: Arc<FileKeys>,
+    channel: usize,
+    semaphore: ByteSemaphore,
+    /// The buffers of parsed blocks, which are still in the cache.
+    spare: Arc<Mutex<Vec<Vec<u8>>>>,
+    sender: Sender,
+    stop: CancellationToken,
+    runtime: Handle,
+}
+
+impl Reader {
+    fn run(self) {
+        let result = match self.plan.channels.sockets.get(self.channel) {
+            Some(path) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
+            None => {
+                if io::stdin().is_terminal() {
+                    crate::terminal::tell(
+                        "Reading Airbyte messages from the terminal. Pipe a source in instead, or end with Ctrl-D.",
+                    );
+                }
+                self.read(io::stdin().as_fd())
+            }
+        };
+        if !self.stop.is_cancelled() {
+            let channel = self.plan.channels.describe(self.channel);
+            let failed = |error| {
+                Error::transient(format!("Cannot read {channel}: {error}. Check the source, and run the sync again."))
+            };
+            let _ = self.sender.send(Input::End(result.map_err(failed)));
+        }
+    }
+
+    /// The source makes the socket, and may start much later.
+    fn connect(&self, path: &Path) -> io::Result<UnixStream> {
+        let started = Instant::now();
+        loop {
+            match UnixStream::connect(path) {
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+                        && started.elapsed() < CONNECT_TIMEOUT
+                        && !self.stop.is_cancelled() =>
+                {
+                    std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(1), STOP_POLL));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Blocks are smaller where their rows can be many times their size.
+    fn block_size(&self) -> usize {
+        let growth = self.plan.streams.iter().map(|stream| stream.encoder.growth()).max().unwrap_or(1);
+        (8 * MIB / growth).min(self.plan.budget.input / 4).clamp(32 * KIB, MIB)
+    }
+
+    fn read(&self, source: BorrowedFd) -> io::Result<()> {
+        let (size, mut splicer) = (self.block_size(), Splicer::of(source));
+        let max_line = self.plan.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
+        let mut buffer = Vec::with_capacity(size);
+        // The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
+        let mut long_line: Vec<Vec<u8>> = Vec::new();
+        loop {
+            let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
+            let ended = match self.fill(source, &mut splicer, &mut buffer)? {
+                Filled::Spliced(mut spliced) => match memchr::memrchr(b'\n', &spliced.tail) {
+                    Some(last) if long_line.is_empty() => {
+                        next.extend(spliced.tail.drain(last + 1..));
+                        self.dispatch(Vec::new(), std::mem::replace(&mut buffer, next), Some(spliced));
+                        continue;
+                    }
+                    _ => spliced.append_to(&mut buffer).map(|()| false)?,
+                },
+                Filled::Buffer => false,
+                Filled::End => true,
+            };
+            if ended
+                && (buffer.last().is_some_and(|last| *last != b'\n') || (buffer.is_empty() && !long_line.is_empty()))
+            {
+                buffer.push(b'\n');
+            }
+            let begun: usize = long_line.iter().map(Vec::len).sum();
+            if begun > 0 && begun + memchr::memchr(b'\n', &buffer).unwrap_or(buffer.len()) > max_line {
+                self.refuse_long_line(max_line);
+                return Ok(());
+            }
+            match memchr::memrchr(b'\n', &buffer) {
+                Some(last) => {
+                    next.extend_from_slice(&buffer[last + 1..]);
+                    buffer.truncate(last + 1);
+                    self.dispatch(std::mem::take(&mut long_line), buffer, None);
+                }
+                None => long_line.push(buffer),
+            }
+            buffer = next;
+            if ended || self.stop.is_cancelled() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Reads until the buffer is full, or holds a whole line and has lingered.
+    fn fill(&self, source: BorrowedFd, splicer: &mut Splicer, buffer: &mut Vec<u8>) -> io::Result<Filled> {
+        let mut first_line_at = None;
+        while buffer.len() < buffer.capacity() && !self.stop.is_cancelled() {
+            let wait = first_line_at.map_or(STOP_POLL, |at: Instant| LINGER.saturating_sub(at.elapsed()));
+            let ready = rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref());
+            let before = buffer.len();
+            if let Some(spliced) = splicer.take(source, buffer.capacity() - before)? {
+                return Ok(Filled::Spliced(spliced));
+            }
+            match ready.and_then(|ready| {
+                if ready == 0 {
+                    Err(Errno::AGAIN)
+                } else {
+                    rustix::io::read(source, rustix::buffer::spare_capacity(buffer))
+                }
+            }) {
+                Ok(0) => return Ok(Filled::End),
+                Ok(_) if first_line_at.is_none() && memchr::memchr(b'\n', &buffer[before..]).is_some() => {
+                    first_line_at = Some(Instant::now())
+                }
+                Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if wait.is_zero() {
+                break;
+            }
+        }
+        Ok(Filled::Buffer)
+    }
+
+    fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>, spliced: Option<SplicedBytes>) {
+        let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
+        let permit = self.runtime.block_on(self.semaphore.acquire(size));
+        let spare = long_line.is_empty().then(|| self.spare.clone());
+        if !long_line.is_empty() {
+            let mut whole = Vec::with_capacity(size);
+            long_line.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
+            lines = whole;
+        }
+        let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
+        let parse_block = move || {
+            let block = match spliced.map_or(Ok(()), |spliced| spliced.append_to(&mut lines)) {
+                Ok(()) => parse(&plan, &file_keys, &lines),
+                Err(error) => ParsedBlock::refused(format!("cannot be read: {error}. Run the sync again")),
+            };
+            lines.clear();
+            spare.inspect(|spare| spare.lock().push(lines));
+            block
+        };
+        self.send(compute(parse_block), permit);
+    }
+
+    fn refuse_long_line(&self, max_line: usize) {
+        let problem = match max_line {
+            MAX_LINE => "is longer than the limit of 256 MiB. Deselect its largest field in the source".into(),
+            _ => format!(
+                "is longer than {} MiB, which is all that this container's memory allows. Give it {LINE_SHARE_OF_MEMORY} times \
+                 the line's length; the limit for any line is 256 MiB",
+                max_line / MIB
+            ),
+        };
+        let permit = self.runtime.block_on(self.semaphore.acquire(0));
+        self.send(compute(|| ParsedBlock::refused(problem)), permit);
+    }
+
+    fn send(&self, block: oneshot::Receiver<ParsedBlock>, permit: Permit) {
+        let _ = self.sender.send(Input::Block { channel: self.channel, block, permit });
+    }
+}

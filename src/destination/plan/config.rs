@@ -1,0 +1,218 @@
+//! The config, checked in full before any request is made. `spec.json` describes the same fields.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::mode::UnconfirmedOverwrite;
+use super::template::Template;
+use crate::error::Result;
+use crate::format::codec::Codec;
+use crate::format::{Format, OnInvalid, parquet};
+use crate::memory::{KIB, MIB};
+use crate::protocol::catalog::StreamName;
+use crate::protocol::settings::Settings;
+use crate::protocol::{output, read_json};
+use crate::store::StoreConfig;
+use crate::store::gcs::{Bucket, Credential, Endpoint};
+
+const DEFAULT_PATH_FORMAT: &str = "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_";
+const DEFAULT_FILE_NAME: &str = "{part_number}{format_extension}";
+
+pub struct Config {
+    pub store: StoreConfig,
+    pub format: Format,
+    template: Template,
+    overrides: Vec<Override>,
+    pub max_object_size: u64,
+    pub checkpoint_interval: Duration,
+    pub on_invalid: OnInvalid,
+    pub unconfirmed_overwrite: UnconfirmedOverwrite,
+}
+
+struct Override {
+    stream: String,
+    namespace: Option<String>,
+    template: Template,
+}
+
+impl Config {
+    pub fn read(path: &Path, local_dir: Option<PathBuf>) -> Result<Self> {
+        let value: Value = read_json(path, "config", "Run `spec` to see its fields.")?;
+        Self::new(&value, local_dir)
+    }
+
+    pub fn new(value: &Value, local_dir: Option<PathBuf>) -> Result<Self> {
+        let root = Settings::root(value)?;
+        let store = match local_dir {
+            Some(folder) => StoreConfig::Folder(folder),
+            None => {
+                let bucket = Bucket::new(
+                    root.required_text("gcs_bucket_name")?,
+                    root.parsed("gcs_endpoint", Endpoint::parse)?,
+                    root.text("gcs_bucket_region")?,
+                )?;
+                StoreConfig::Bucket(bucket.into(), credential(&root.section("credential")?)?)
+            }
+        };
+        let format = format(&root.section("format")?)?;
+        let template = |own: &Settings| {
+            let pattern = |name| Ok::<_, crate::error::Error>(own.text(name)?.or(root.text(name)?));
+            Template::parse(
+                root.text("gcs_bucket_path")?.unwrap_or_default(),
+                pattern("gcs_path_format")?.unwrap_or(DEFAULT_PATH_FORMAT),
+                pattern("file_name_pattern")?.unwrap_or(DEFAULT_FILE_NAME),
+            )
+        };
+        let read_override = |own: Settings| {
+            let namespace = own.text("namespace")?.map(String::from);
+            Ok(Override { stream: own.required_text("stream")?.into(), namespace, template: template(&own)? })
+        };
+        let policies = [("keep", OnInvalid::Keep), ("null", OnInvalid::Null), ("fail", OnInvalid::Fail)];
+        Ok(Self {
+            store,
+            format,
+            template: template(&root)?,
+            overrides: root.sections("stream_overrides")?.into_iter().map(read_override).collect::<Result<_>>()?,
+            // GCS's largest object is 5 TiB.
+            max_object_size: size(&root, "max_object_size_mb", 200, MIB)?.min(4 << 40) as u64,
+            checkpoint_interval: Duration::from_secs(
+                root.integer("checkpoint_interval_seconds", 1..=i64::MAX)?.unwrap_or(300) as u64,
+            ),
+            on_invalid: root.choice("on_invalid_value", &policies)?.unwrap_or(OnInvalid::Keep),
+            unconfirmed_overwrite: root
+                .choice("unconfirmed_overwrite", &UnconfirmedOverwrite::NAMES)?
+                .unwrap_or_default(),
+        })
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.store, StoreConfig::Folder(_))
+    }
+
+    /// Warns of settings that work as written, but probably not as meant.
+    pub fn warn_of_likely_mistakes(&self) {
+        let mut templates = [&self.template].into_iter().chain(self.overrides.iter().map(|rule| &rule.template));
+        if let Some(name) = templates.find_map(Template::misspelled_variable) {
+            output::warn(&format!(
+                "The path holds `{name}` as plain text. Its variables are written like ${{STREAM_NAME}}; those like {{date}} work only in `file_name_pattern`."
+            ));
+        }
+        let codecs = match self.format {
+            Format::Avro(Codec::Bzip2 | Codec::Xz { .. }) => "snappy, Deflate or zstandard",
+            Format::Parquet(parquet::Options { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
+                "SNAPPY, GZIP, ZSTD or LZ4_RAW"
+            }
+            _ => return,
+        };
+        output::warn(&format!(
+            "BigQuery does not list this codec among those that it loads. For BigQuery, choose {codecs}."
+        ));
+    }
+
+    pub fn warn_of_unused_overrides(&self, streams: &[StreamName]) {
+        for rule in self.overrides.iter().filter(|rule| !streams.iter().any(|stream| rule.matches(stream))) {
+            output::warn(&format!(
+                "`stream_overrides` names `{}`, which matches no stream of this sync. Check its name and namespace.",
+                rule.stream
+            ));
+        }
+    }
+
+    /// An override that names the namespace wins over one that does not.
+    pub fn template_for(&self, names: [&StreamName; 2]) -> &Template {
+        let matching = self.overrides.iter().filter(|rule| names.iter().any(|name| rule.matches(name)));
+        matching.min_by_key(|rule| rule.namespace.is_none()).map_or(&self.template, |rule| &rule.template)
+    }
+}
+
+impl Override {
+    fn matches(&self, stream: &StreamName) -> bool {
+        self.stream == stream.name && self.namespace.as_ref().is_none_or(|namespace| *namespace == stream.namespace)
+    }
+}
+
+fn size(settings: &Settings, name: &str, default: i64, unit: usize) -> Result<usize> {
+    Ok((settings.integer(name, 1..=i64::MAX)?.unwrap_or(default) as usize).saturating_mul(unit))
+}
+
+fn credential(settings: &Settings) -> Result<Credential> {
+    let from_file = |kind| Credential::from_setting(settings, "credentials_json", kind);
+    let kinds =
+        ["HMAC_KEY", "SERVICE_ACCOUNT", "WORKLOAD_IDENTITY_FEDERATION", "APPLICATION_DEFAULT"].map(|kind| (kind, kind));
+    match settings.choice("credential_type", &kinds)? {
+        Some("SERVICE_ACCOUNT") => from_file("service_account"),
+        Some("WORKLOAD_IDENTITY_FEDERATION") => from_file("external_account"),
+        Some("APPLICATION_DEFAULT") => Ok(Credential::ApplicationDefault),
+        None if settings.get("hmac_key_access_id").is_none() => settings.require("credential_type", None),
+        _ => {
+            Credential::hmac(settings.required_text("hmac_key_access_id")?, settings.required_text("hmac_key_secret")?)
+        }
+    }
+}
+
+fn format(settings: &Settings) -> Result<Format> {
+    let flat = || {
+        settings
+            .choice("flattening", &[("No flattening", false), ("Root level flattening", true)])
+            .map(Option::unwrap_or_default)
+    };
+    let gzip = || {
+        let choice =
+            settings.section("compression")?.choice("compression_type", &[("No Compression", false), ("GZIP", true)]);
+        choice.map(|gzip| gzip.unwrap_or(true))
+    };
+    let kinds = ["CSV", "JSONL", "Avro", "Parquet"].map(|kind| (kind, kind));
+    Ok(match settings.require("format_type", settings.choice("format_type", &kinds)?)? {
+        "CSV" => Format::Csv { flat: flat()?, gzip: gzip()?, delimiter: delimiter(settings)? },
+        "JSONL" => Format::Jsonl { flat: flat()?, gzip: gzip()? },
+        "Avro" => Format::Avro(avro_codec(&settings.section("compression_codec")?)?),
+        _ => Format::Parquet(parquet_options(settings)?),
+    })
+}
+
+fn delimiter(settings: &Settings) -> Result<char> {
+    // A form cannot take a tab, so its escape is accepted.
+    let text = settings.verbatim("delimiter")?.map_or(",", |text| if text == "\\t" { "\t" } else { text });
+    // Numbers are not quoted, so their characters cannot part cells.
+    let is_usable = |c: &char| !c.is_ascii_digit() && !"\"\r\n.+-eE".contains(*c);
+    let problem = "must be one character other than a quote, a line break or one that numbers hold";
+    text.parse().ok().filter(is_usable).ok_or_else(|| settings.invalid("delimiter", problem))
+}
+
+fn avro_codec(settings: &Settings) -> Result<Codec> {
+    let level = |range, default| settings.integer("compression_level", range).map(|level| level.unwrap_or(default));
+    let codecs = ["no compression", "Deflate", "bzip2", "xz", "zstandard", "snappy"].map(|codec| (codec, codec));
+    Ok(match settings.choice("codec", &codecs)? {
+        // -1 is zlib's word for its default.
+        Some("Deflate") => Codec::Deflate { level: level(-1..=9, 0)?.try_into().unwrap_or(6) },
+        Some("bzip2") => Codec::Bzip2,
+        Some("xz") => Codec::Xz { level: level(0..=9, 6)? as u32 },
+        Some("zstandard") => Codec::Zstd {
+            level: level(-131_072..=22, 3)? as i32,
+            checksum: settings.flag("include_checksum")?.unwrap_or(false),
+        },
+        Some("snappy") => Codec::Snappy,
+        _ => Codec::None,
+    })
+}
+
+fn parquet_options(settings: &Settings) -> Result<parquet::Options> {
+    let codecs = [
+        ("UNCOMPRESSED", Codec::None),
+        ("SNAPPY", Codec::Snappy),
+        ("GZIP", Codec::Gzip),
+        ("BROTLI", Codec::Brotli),
+        ("LZ4", Codec::Lz4Hadoop),
+        ("LZ4_RAW", Codec::Lz4Raw),
+        ("ZSTD", Codec::Zstd { level: 1, checksum: false }),
+    ];
+    let dictionary_size = size(settings, "dictionary_page_size_kb", 1024, KIB)?;
+    Ok(parquet::Options {
+        codec: settings.choice("compression_codec", &codecs)?.unwrap_or(Codec::None),
+        row_group_size: size(settings, "block_size_mb", 128, MIB)?.min(128 * MIB),
+        page_size: size(settings, "page_size_kb", 1024, KIB)?.min(128 * MIB),
+        dictionary_size: settings.flag("dictionary_encoding")?.unwrap_or(true).then_some(dictionary_size),
+    })
+}

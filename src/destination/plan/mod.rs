@@ -1,0 +1,17 @@
+//! Turns the config and the catalog into one plan, which does not change while the sync runs.
+
+mod channels;
+mod config;
+mod keys;
+mod mode;
+mod pyairbyte;
+mod sync_plan;
+mod template;
+
+pub use channels::Channels;
+pub use config::Config;
+pub use keys::{KeyMatch, KeyTemplate, tidy};
+pub use mode::{Mode, UnconfirmedOverwrite};
+pub use pyairbyte::{CacheNames, KeyChange};
+pub use sync_plan::{StreamPlan, SyncPlan};
+pub use template::folder_of;

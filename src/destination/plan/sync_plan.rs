@@ -1,0 +1,171 @@
+//! Everything about a run that is settled before its first record.
+
+use std::cell::LazyCell;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use super::channels::Channels;
+use super::config::Config;
+use super::keys::KeyTemplate;
+use super::mode::{Caller, Mode, UnconfirmedOverwrite};
+use super::pyairbyte::CacheNames;
+use super::template::{Template, Token};
+use crate::error::{Error, Result};
+use crate::format::{BatchSizes, OnInvalid, StreamEncoder};
+use crate::memory::{Budget, KIB};
+use crate::protocol::catalog::{Catalog, ConfiguredStream, StreamIndex, StreamName};
+use crate::protocol::output;
+use chrono::{DateTime, Utc};
+
+pub struct SyncPlan {
+    pub streams: Vec<StreamPlan>,
+    pub index: StreamIndex,
+    pub channels: Channels,
+    pub budget: Budget,
+    pub started: DateTime<Utc>,
+    /// Set only under the Airbyte platform.
+    pub job_id: Option<i64>,
+    pub content_type: &'static str,
+    pub unconfirmed_overwrite: UnconfirmedOverwrite,
+    pub max_object_size: u64,
+    pub checkpoint_interval: Duration,
+    pub on_invalid: OnInvalid,
+}
+
+pub struct StreamPlan {
+    /// As messages spell it.
+    pub name: StreamName,
+    /// After the namespace mapping.
+    pub destination_name: StreamName,
+    pub mode: Mode,
+    pub generation_id: i64,
+    pub is_resumable: bool,
+    pub takes_files: bool,
+    pub is_partitioned: bool,
+    pub cache_names: Option<CacheNames>,
+    pub encoder: StreamEncoder,
+    pub sizes: BatchSizes,
+    pub keys: KeyTemplate,
+}
+
+impl SyncPlan {
+    pub fn new(config: &Config, catalog: Catalog, channels: Channels, job_id: Option<i64>) -> Result<Self> {
+        let index = StreamIndex::new(&catalog)?;
+        let started = Utc::now();
+        let mut named = Vec::new();
+        for configured in &catalog.streams {
+            let source = configured.stream.full_name();
+            let mapped = channels.map(&source);
+            let template = config.template_for([&source, &mapped]);
+            let keys =
+                KeyTemplate::new(template, &mapped, configured.sync_id.or(job_id).unwrap_or(0), config.format, started);
+            let keys = if config.is_local() { keys.on_disk() } else { keys };
+            named.push(NamedStream { source, mapped, template, keys });
+        }
+        refuse_look_alikes(&named)?;
+        config.warn_of_likely_mistakes();
+
+        let budget = Budget::for_this_machine(
+            named.len() > 1 || named.iter().any(|stream| stream.keys.fields().next().is_some()),
+        );
+        // A batch can grow fourfold when it is encoded, and an object may run over by only a quarter.
+        let largest_batch = (config.max_object_size as usize / 6).min(budget.encoding / 5 * 4).max(256 * KIB);
+        let streams = catalog
+            .streams
+            .into_iter()
+            .zip(named)
+            .map(|(configured, named)| StreamPlan::new(config, configured, named, largest_batch, job_id));
+        Ok(Self {
+            streams: streams.collect::<Result<_>>()?,
+            index,
+            channels,
+            budget,
+            started,
+            job_id,
+            content_type: config.format.content_type(),
+            unconfirmed_overwrite: config.unconfirmed_overwrite,
+            max_object_size: config.max_object_size,
+            checkpoint_interval: config.checkpoint_interval,
+            on_invalid: config.on_invalid,
+        })
+    }
+}
+
+struct NamedStream<'a> {
+    source: StreamName,
+    mapped: StreamName,
+    template: &'a Template,
+    keys: KeyTemplate,
+}
+
+impl StreamPlan {
+    fn new(
+        config: &Config,
+        mut configured: ConfiguredStream,
+        named: NamedStream,
+        largest_batch: usize,
+        job_id: Option<i64>,
+    ) -> Result<Self> {
+        let NamedStream { source, mapped, keys, .. } = named;
+        let caller = Caller::of(&configured, job_id);
+        let mode = Mode::of(&configured, caller, config.unconfirmed_overwrite, &keys)?;
+        warn_of_undeclared_partitions(&source, &configured, &keys);
+        // Rows and schemas carry the names and the id that the destination goes by.
+        (configured.stream.namespace, configured.stream.name) = (Some(mapped.namespace.clone()), mapped.name.clone());
+        configured.sync_id = configured.sync_id.or(job_id);
+        let partition_fields: Vec<_> = keys.fields().map(|field| field.name.as_str()).collect();
+        let encoder = StreamEncoder::new(config.format, &configured, config.on_invalid, &partition_fields)?;
+        Ok(Self {
+            name: source,
+            destination_name: mapped,
+            mode,
+            generation_id: configured.generation_id.unwrap_or(0),
+            is_resumable: configured.stream.is_resumable == Some(true),
+            takes_files: configured.include_files == Some(true),
+            is_partitioned: !partition_fields.is_empty(),
+            cache_names: (caller == Caller::PyAirbyte)
+                .then(|| CacheNames::new(crate::schema::property_names(&configured))),
+            sizes: encoder.batch_sizes(largest_batch),
+            encoder,
+            keys,
+        })
+    }
+}
+
+/// Streams may share keys only where the template leaves out the variable that would part them.
+fn refuse_look_alikes(streams: &[NamedStream]) -> Result<()> {
+    let mut by_outline = HashMap::new();
+    for stream in streams {
+        let first: &NamedStream = by_outline.entry((stream.keys.outline(), &stream.template.path)).or_insert(stream);
+        let should_part = |token: &Token| match token {
+            Token::Namespace { .. } => first.mapped.namespace != stream.mapped.namespace,
+            Token::StreamName { .. } => first.mapped.name != stream.mapped.name,
+            _ => false,
+        };
+        if stream.template.path.iter().any(should_part) {
+            return Err(Error::config(format!(
+                "Streams `{}` and `{}` would both be stored under `{}`. Give one its own path in `stream_overrides`, or use \
+                 ${{STREAM_NAME_EXACT}} and ${{NAMESPACE_EXACT}} in `gcs_path_format`.",
+                first.source,
+                stream.source,
+                stream.keys.prefix()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A field that no record has sends them all to the default partition.
+fn warn_of_undeclared_partitions(stream: &StreamName, configured: &ConfiguredStream, keys: &KeyTemplate) {
+    let declared = LazyCell::new(|| crate::schema::property_names(configured));
+    for field in keys.fields() {
+        if !declared.is_empty() && !declared.contains(&field.name) {
+            output::warn(&format!(
+                "Stream `{stream}` is partitioned by `{}`, which its schema does not declare; rows without it go to the default \
+                 partition. Check the name, and write any date format as in ${{FIELD:created_at:%Y-%m-%d}}.",
+                field.name
+            ));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Whoever runs the destination, and saves the states that it echoes.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::memory::MIB;
+use crate::protocol::stdout;
+
+/// Input pauses while more than this waits to be written to stdout.
+const MAX_UNWRITTEN: usize = 4 * MIB;
+
+pub trait Platform: Send + Sync {
+    /// Takes whole STATE messages, one to a line, whose records are committed. It must not block.
+    fn acknowledge(&self, echoes: &[u8]);
+
+    /// Whether the run should wait before it acknowledges more.
+    fn is_busy(&self) -> bool;
+
+    /// Fails if the sync has been called off.
+    fn ensure_running(&self) -> Result<()>;
+}
+
+/// Airbyte, PyAirbyte or a shell pipe, all of which read states from stdout.
+pub struct Airbyte {
+    /// The file that Airbyte creates when it aborts a sync.
+    terminated: PathBuf,
+}
+
+impl Airbyte {
+    pub fn new(config_file: &Path) -> Self {
+        Self { terminated: config_file.with_file_name("TERMINATED") }
+    }
+}
+
+impl Platform for Airbyte {
+    fn acknowledge(&self, echoes: &[u8]) {
+        stdout::write_lines(echoes);
+    }
+
+    fn is_busy(&self) -> bool {
+        stdout::unwritten() > MAX_UNWRITTEN
+    }
+
+    fn ensure_running(&self) -> Result<()> {
+        if self.terminated.exists() {
+            let file = self.terminated.display();
+            return Err(Error::transient(format!(
+                "Airbyte has aborted the sync, as {file} shows. Run the sync again."
+            )));
+        }
+        stdout::ensure_open()
+    }
+}
+
+/// The id of the job, which is the same in each of its attempts. Only the Airbyte platform sets it.
+pub fn job_id() -> Option<i64> {
+    let id = std::env::var("WORKER_JOB_ID").ok().filter(|id| !id.trim().is_empty())?;
+    Some(id.trim().parse().unwrap_or(0))
+}

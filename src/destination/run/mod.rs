@@ -1,0 +1,9 @@
+//! Drives the stages, from the first line of input to the last echo.
+
+mod observer;
+mod phases;
+mod sequencer;
+mod shutdown;
+mod summary;
+
+pub use phases::run;

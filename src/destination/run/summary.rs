@@ -1,0 +1,198 @@
+//! What the run tells of itself: progress while it lasts, and at the end what was written, deleted and dropped.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use indicatif::{DecimalBytes, HumanCount};
+use serde_json::json;
+
+use crate::destination::input::WarningCounts;
+use crate::destination::plan::SyncPlan;
+use crate::format::OnInvalid;
+use crate::protocol::output::{self, list};
+use crate::protocol::state::Count;
+use crate::store::Store;
+use crate::terminal;
+
+const PLATFORM_INTERVAL: Duration = Duration::from_secs(60);
+/// A request that has been retried for this long is mentioned in the log, and then again every minute.
+const FIRST_DELAY_WARNING: Duration = Duration::from_secs(10);
+
+pub struct Summary {
+    plan: Arc<SyncPlan>,
+    store: Arc<dyn Store>,
+    streams: Vec<Totals>,
+    pub warnings: WarningCounts,
+    started: Instant,
+    platform_told: Instant,
+    /// Set while a request is being retried.
+    next_delay_warning: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    read: Count,
+    objects: u64,
+    stored_bytes: u64,
+    deleted: u64,
+}
+
+impl Summary {
+    pub fn new(plan: &Arc<SyncPlan>, store: Arc<dyn Store>) -> Self {
+        let (streams, now) = (vec![Totals::default(); plan.streams.len()], Instant::now());
+        let summary = Self {
+            plan: plan.clone(),
+            store,
+            next_delay_warning: None,
+            streams,
+            warnings: WarningCounts::default(),
+            started: now,
+            platform_told: now,
+        };
+        summary.tell_platform();
+        summary
+    }
+
+    pub fn add_records(&mut self, stream: usize, count: Count) {
+        self.streams[stream].read += count;
+    }
+
+    pub fn add_object(&mut self, stream: usize, size: u64) {
+        self.streams[stream].objects += 1;
+        self.streams[stream].stored_bytes += size;
+    }
+
+    /// The objects of an all-or-nothing stream that was not committed.
+    pub fn drop_objects(&mut self, stream: usize) {
+        (self.streams[stream].objects, self.streams[stream].stored_bytes) = (0, 0);
+    }
+
+    pub fn add_deleted(&mut self, stream: usize, count: usize) {
+        self.streams[stream].deleted += count as u64;
+    }
+
+    pub fn show_progress(&mut self) {
+        let delay = self.store.delay();
+        terminal::show_progress(|| delay.clone().unwrap_or_else(|| self.overall()));
+        self.warn_of_delay(delay);
+        if self.platform_told.elapsed() >= PLATFORM_INTERVAL {
+            self.platform_told = Instant::now();
+            self.tell_platform();
+        }
+    }
+
+    fn warn_of_delay(&mut self, delay: Option<String>) {
+        let now = Instant::now();
+        self.next_delay_warning = delay.map(|delay| match self.next_delay_warning {
+            None => now + FIRST_DELAY_WARNING,
+            Some(due) if now < due => due,
+            Some(_) => {
+                output::warn(&format!("Still {delay}."));
+                now + PLATFORM_INTERVAL
+            }
+        });
+    }
+
+    fn overall(&self) -> String {
+        let sum = |part: fn(&Totals) -> u64| self.streams.iter().map(part).sum::<u64>();
+        let read = sum(|totals| totals.read.bytes);
+        format!(
+            "{} read ({} at {}/s), {} stored ({})",
+            counted(sum(|totals| totals.read.records), "row"),
+            DecimalBytes(read),
+            DecimalBytes((read as f64 / self.started.elapsed().as_secs_f64()) as u64),
+            counted(sum(|totals| totals.objects), "object"),
+            DecimalBytes(sum(|totals| totals.stored_bytes)),
+        )
+    }
+
+    /// On sockets the platform does not see the records, and counts them by these messages.
+    fn tell_platform(&self) {
+        for (stream, Totals { read, .. }) in
+            self.plan.streams.iter().zip(&self.streams).filter(|_| self.plan.channels.are_sockets())
+        {
+            output::send(&json!({"type": "RECORD", "record": {
+                "namespace": Some(&stream.name.namespace).filter(|namespace| !namespace.is_empty()),
+                "stream": stream.name.name,
+                "data": {},
+                "emitted_at": chrono::Utc::now().timestamp_millis(),
+                "isDummyStatsMessage": true,
+                "emittedRecordsCount": read.records,
+                "emittedBytesCount": read.bytes,
+            }}));
+        }
+    }
+
+    pub fn report(&self, succeeded: bool) {
+        terminal::end_progress();
+        self.tell_platform();
+        self.warn_of_invalid_values();
+        self.warn_of_undeclared_fields();
+        if self.warnings.unknown_messages > 0 {
+            output::warn(&format!(
+                "Ignored {} whose `type` is not one of Airbyte's. A row is stored only inside a RECORD message.",
+                counted(self.warnings.unknown_messages, "line")
+            ));
+        }
+        for (stream, totals) in
+            self.plan.streams.iter().zip(&self.streams).filter(|(_, totals)| totals.objects + totals.deleted > 0)
+        {
+            let deleted = if totals.deleted > 0 {
+                format!("; {} deleted", counted(totals.deleted, "older object"))
+            } else {
+                String::new()
+            };
+            output::info(&format!(
+                "Stream `{}`: {} read, {} ({}) stored under {}{deleted}.",
+                stream.name,
+                counted(totals.read.records, "row"),
+                counted(totals.objects, "object"),
+                DecimalBytes(totals.stored_bytes),
+                self.store.locate(stream.keys.common_folder()),
+            ));
+        }
+        let outcome = if succeeded { "Finished" } else { "Failed" };
+        output::info(&format!("{outcome} after {:.1} s: {}.", self.started.elapsed().as_secs_f64(), self.overall()));
+    }
+
+    fn warn_of_invalid_values(&self) {
+        let fate = match self.plan.on_invalid {
+            OnInvalid::Keep => "`_airbyte_meta.changes` keeps each original",
+            _ => "set `on_invalid_value` to `keep` to keep the originals",
+        };
+        for (&(stream, field), &count) in self.warnings.invalid.iter().collect::<BTreeMap<_, _>>() {
+            let stream = &self.plan.streams[stream];
+            output::warn(&format!(
+                "Stream `{}`, field `{}`: {} did not fit the field's type and became null; {fate}.",
+                stream.name,
+                stream.encoder.field_path(field),
+                counted(count, "value")
+            ));
+        }
+    }
+
+    fn warn_of_undeclared_fields(&self) {
+        let mut by_stream = BTreeMap::<usize, Vec<String>>::new();
+        for (&(stream, field), keys) in &self.warnings.undeclared {
+            let parent = self.plan.streams[stream].encoder.field_path(field);
+            let dot = if parent.is_empty() { "" } else { "." };
+            by_stream
+                .entry(stream)
+                .or_default()
+                .extend(keys.iter().map(|key| format!("`{parent}{dot}{}`", String::from_utf8_lossy(key))));
+        }
+        for (stream, mut paths) in by_stream {
+            paths.sort_unstable();
+            output::warn(&format!(
+                "Stream `{}`: fields that the catalog does not declare were left out: {}. To store them, refresh the source's schema and select them.",
+                self.plan.streams[stream].name,
+                list(&paths)
+            ));
+        }
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}

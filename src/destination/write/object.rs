@@ -1,0 +1,143 @@
+//! One object's life: it is opened, appended to, closed, and handed to the committer.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::file_transfer::{remove_staged, upload_file};
+use super::key_allocator::{KeyAllocator, Slot};
+use crate::destination::checkpoint::{CheckpointCounts, CheckpointId};
+use crate::destination::commit::{CommittedObject, Committer, ObjectKind, StoredObject};
+use crate::destination::input::StagedFile;
+use crate::destination::plan::SyncPlan;
+use crate::destination::services::Services;
+use crate::error::Result;
+use crate::format::{EncodedBatch, Framer};
+use crate::memory::KIB;
+use crate::store::{self, Attributes, Metadata, PendingObject, StoreError, Upload, Uploader};
+
+/// A single request needs an MD5, so that a damaged object never becomes visible. Parts are checked by their CRC32C
+/// instead, and from this size on that saves more time than two further requests cost.
+const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
+
+pub struct ObjectFactory {
+    plan: Arc<SyncPlan>,
+    uploader: Arc<Uploader>,
+    keys: Arc<KeyAllocator>,
+    pub committer: Arc<dyn Committer>,
+}
+
+pub struct OpenObject {
+    pub stream: usize,
+    /// About the size that it would have if it were closed now.
+    pub weight: u64,
+    pub counts: CheckpointCounts,
+    slot: Slot,
+    metadata: Metadata,
+    upload: Upload,
+    framer: Framer,
+}
+
+/// An object whose last bytes are on their way.
+pub struct ClosedObject {
+    stream: usize,
+    size: u64,
+    counts: CheckpointCounts,
+    slot: Slot,
+    metadata: Metadata,
+    uploaded: BoxFuture<'static, store::Result<PendingObject>>,
+}
+
+/// Says that the committer has taken an object.
+pub struct Report {
+    pub stream: usize,
+    /// The records or files in it.
+    pub items: u64,
+    pub size: u64,
+    /// Empty if the object is held back.
+    pub committed: Vec<CommittedObject>,
+}
+
+impl ObjectFactory {
+    pub fn new(plan: &Arc<SyncPlan>, services: &Services, committer: Arc<dyn Committer>) -> Self {
+        let keys = Arc::new(KeyAllocator::new(plan.clone(), services.store.clone()));
+        Self { plan: plan.clone(), uploader: services.uploader.clone(), keys, committer }
+    }
+
+    pub async fn open(&self, stream: usize, partition: &str) -> Result<OpenObject> {
+        let metadata = self.committer.tags_for(stream, &ObjectKind::Records).await?;
+        let slot = self.keys.next_slot(stream, partition).await?;
+        let attributes = Attributes { content_type: self.plan.content_type, metadata: metadata.clone() };
+        let (upload, keys) =
+            (self.uploader.begin(self.keys.next_key(&slot), attributes.into()), &self.plan.streams[stream].keys);
+        let upload = if keys.has_own_keys() { upload } else { upload.if_absent(keys.base_folder()) };
+        Ok(OpenObject { stream, weight: 0, counts: Vec::new(), slot, metadata, upload, framer: Framer::default() })
+    }
+
+    pub async fn append(
+        &self,
+        object: &mut OpenObject,
+        batch: EncodedBatch,
+        mut counts: CheckpointCounts,
+    ) -> Result<()> {
+        object.weight += batch.weight();
+        object.counts.append(&mut counts);
+        for bytes in object.framer.add(&self.plan.streams[object.stream].encoder, batch)? {
+            object.upload.write(bytes).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self, object: OpenObject, ends_stream: bool) -> Result<ClosedObject> {
+        let OpenObject { stream, counts, slot, metadata, mut upload, framer, .. } = object;
+        let body_size = framer.size();
+        let trailer = framer.finish(&self.plan.streams[stream].encoder)?;
+        let size = body_size + trailer.len() as u64;
+        upload.write(trailer).await?;
+        // Objects that are held back would pile up in memory, unless their bytes wait in the bucket as parts.
+        let must_wait = self.committer.is_all_or_nothing(stream) && !ends_stream;
+        let uploaded = if size >= LEAST_IN_PARTS || must_wait { upload.in_parts() } else { upload }.close().await?;
+        Ok(ClosedObject { stream, size, counts, slot, metadata, uploaded })
+    }
+
+    pub async fn hand_over(
+        &self,
+        ClosedObject { stream, size, counts, slot, metadata, uploaded }: ClosedObject,
+    ) -> Result<Report> {
+        let (mut object, keys) = (uploaded.await?, self.keys.clone());
+        let publish = Box::pin(async move {
+            loop {
+                match object.publish().await {
+                    Err(StoreError::PreconditionFailed) => object.rename(keys.next_key(&slot)),
+                    published => return Ok(published.map(|()| object.key().to_owned())?),
+                }
+            }
+        });
+        self.add(StoredObject { stream, kind: ObjectKind::Records, metadata, counts, publish }, size).await
+    }
+
+    /// A file replaces any earlier version under its key. The staged file is removed once its bytes are in the bucket.
+    pub async fn store_file(
+        &self,
+        stream: usize,
+        StagedFile { path, key }: StagedFile,
+        checkpoint: CheckpointId,
+    ) -> Result<Report> {
+        let kind = ObjectKind::File { key: key.clone() };
+        let metadata = self.committer.tags_for(stream, &kind).await?;
+        let attributes = Attributes { content_type: "application/octet-stream", metadata: metadata.clone() };
+        let upload = self.uploader.begin(key.clone(), attributes.into());
+        let upload = if self.committer.is_all_or_nothing(stream) { upload.in_parts() } else { upload };
+        let (mut object, size) = upload_file(&path, upload).await?;
+        let publish = Box::pin(async move { Ok(object.publish().await.map(|()| key)?) });
+        let report =
+            self.add(StoredObject { stream, kind, metadata, counts: vec![(checkpoint, 1)], publish }, size).await?;
+        remove_staged(&path).await;
+        Ok(report)
+    }
+
+    async fn add(&self, object: StoredObject, size: u64) -> Result<Report> {
+        let (stream, items) = (object.stream, object.counts.iter().map(|(_, count)| count).sum());
+        Ok(Report { stream, items, size, committed: self.committer.add(object).await? })
+    }
+}
