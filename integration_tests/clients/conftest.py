@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from lake import Lake, Server, run_minio
 from reading import Files
+from shop import Shop
 
 # Set before any client library is imported, so that none reaches past this machine or writes to the checkout.
 scratch = tempfile.TemporaryDirectory()
@@ -39,3 +40,10 @@ def lake(minio: Server, tmp_path: Path) -> Lake:
 @pytest.fixture
 def files(tmp_path: Path) -> Files:
     return Files(tmp_path)
+
+
+@pytest.fixture
+def shop() -> Iterator[Shop]:
+    with Shop() as server:
+        yield server
+        server.shutdown()

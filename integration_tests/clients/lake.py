@@ -15,6 +15,7 @@ from typing import Any
 import trustme
 import urllib3
 from minio import Minio
+from rows import read_rows
 
 Json = dict[str, Any]
 
@@ -168,3 +169,9 @@ class Lake:
         for key in keys:
             self.server.client.fget_object(self.bucket, key, str(self.folder / key))
         return [self.folder / key for key in keys]
+
+    def rows(self, stream: str) -> list[Json]:
+        return read_rows(self.download(stream))
+
+    def ids(self, stream: str) -> list[int]:
+        return sorted(row["id"] for row in self.rows(stream))

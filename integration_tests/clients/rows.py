@@ -9,10 +9,11 @@ from typing import Any
 
 import fastavro
 import pyarrow.parquet
-from lake import Json
+
+Row = dict[str, Any]
 
 
-def read_file(path: Path) -> list[Json]:
+def read_file(path: Path) -> list[Row]:
     if path.suffix == ".parquet":
         return pyarrow.parquet.read_table(path).to_pylist()
     if path.suffix == ".avro":
@@ -24,11 +25,11 @@ def read_file(path: Path) -> list[Json]:
         return [json.loads(line)["_airbyte_data"] for line in text]
 
 
-def read_rows(paths: list[Path]) -> list[Json]:
+def read_rows(paths: list[Path]) -> list[Row]:
     return [row for path in paths for row in read_file(path)]
 
 
-def comparable(rows: list[Json]) -> list[Json]:
+def comparable(rows: list[Row]) -> list[Row]:
     """source-faker's rows in id order, with no metadata, and with timestamps parsed where they are text."""
 
     def parsed(name: str, value: Any) -> Any:

@@ -65,7 +65,10 @@ class Shop(ThreadingHTTPServer):
             "retriever": {
                 "type": "SimpleRetriever",
                 "requester": requester | ({"authenticator": login} if logs_in else {}),
-                "record_selector": {"type": "RecordSelector", "extractor": {"type": "DpathExtractor", "field_path": []}},
+                "record_selector": {
+                    "type": "RecordSelector",
+                    "extractor": {"type": "DpathExtractor", "field_path": []},
+                },
                 "paginator": {
                     "type": "DefaultPaginator",
                     "page_token_option": parameter("offset"),

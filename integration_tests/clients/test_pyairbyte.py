@@ -5,7 +5,7 @@ import pytest
 from airbyte.exceptions import AirbyteConnectorCheckFailedError
 from airbyte.strategies import WriteStrategy
 from lake import DESTINATION, FORMATS
-from rows import comparable, read_rows
+from rows import comparable
 
 
 def faker(count):
@@ -23,10 +23,6 @@ def write(lake, count, *, cached, strategy, full_refresh=True, **settings):
     destination(lake, **settings).write(
         faker(count), cache=cache, state_cache=False, write_strategy=strategy, force_full_refresh=full_refresh
     )
-
-
-def stored_ids(lake):
-    return sorted(row["id"] for row in read_rows(lake.download("users")))
 
 
 def ids(count):
@@ -50,20 +46,20 @@ def test_check_names_a_bucket_that_does_not_exist(lake):
 def test_append_keeps_the_earlier_rows(lake, cached):
     for count in (30, 20):
         write(lake, count, cached=cached, strategy=WriteStrategy.APPEND)
-    assert stored_ids(lake) == sorted(ids(30) + ids(20))
+    assert lake.ids("users") == sorted(ids(30) + ids(20))
 
 
 @either_way
 def test_each_replace_leaves_only_its_own_rows(lake, cached):
     for count in (30, 20, 25):
         write(lake, count, cached=cached, strategy=WriteStrategy.REPLACE)
-        assert stored_ids(lake) == ids(count)
+        assert lake.ids("users") == ids(count)
 
 
 def test_replace_of_an_incremental_read_deletes_nothing(lake):
     for count in (30, 20):
         write(lake, count, cached=False, strategy=WriteStrategy.REPLACE, full_refresh=False)
-    assert stored_ids(lake) == sorted(ids(30) + ids(20))
+    assert lake.ids("users") == sorted(ids(30) + ids(20))
 
 
 @pytest.fixture(scope="module")
@@ -76,4 +72,4 @@ def addresses():
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
 def test_nested_objects_arrive_whole(lake, addresses, cached, format):
     write(lake, 10, cached=cached, strategy=WriteStrategy.AUTO, format=format)
-    assert [user["address"] for user in comparable(read_rows(lake.download("users")))] == addresses
+    assert [user["address"] for user in comparable(lake.rows("users"))] == addresses
