@@ -122,8 +122,9 @@ pub trait Store: Send + Sync {
     /// Replaces any object under the upload's key: GCS ignores preconditions on multipart uploads.
     async fn complete_upload(&self, upload: &UploadId, parts: &[Part]) -> Result<()>;
 
-    /// Copies a completed upload, with its metadata, to a key that must be free. Fails with `PreconditionFailed` if not.
-    async fn copy_if_absent(&self, upload: &UploadId, to: &str) -> Result<()>;
+    /// Copies a completed upload, which has these attributes, to a key that must be free. Fails with
+    /// `PreconditionFailed` if it is not.
+    async fn copy_if_absent(&self, upload: &UploadId, attributes: &Attributes, to: &str) -> Result<()>;
 
     async fn abort_upload(&self, upload: &UploadId) -> Result<()>;
 

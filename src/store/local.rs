@@ -204,7 +204,7 @@ impl Store for LocalStore {
         self.blocking(move |store| store.install(&paths, &key, &Precondition::None).map(drop)).await
     }
 
-    async fn copy_if_absent(&self, upload: &UploadId, to: &str) -> Result<()> {
+    async fn copy_if_absent(&self, upload: &UploadId, _attributes: &Attributes, to: &str) -> Result<()> {
         let (originals, to) = ([self.path(&upload.key), self.metadata_path(&upload.key)], to.to_owned());
         let copies = self.upload_paths(&upload.id);
         let copy = self.blocking(move |store| {

@@ -265,7 +265,7 @@ impl PendingObject {
                     upload.complete(parts).await?;
                     if temporary_key.is_some() {
                         ask_guard()?;
-                        uploader.store.copy_if_absent(&upload.id, key).await?;
+                        uploader.store.copy_if_absent(&upload.id, attributes, key).await?;
                     }
                     return Ok(());
                 }

@@ -48,7 +48,7 @@ impl GcsStore {
     /// Whether the server takes HMAC signatures in Google's dialect, as GCS does and S3 servers do not.
     ///
     /// It is asked once, with a read of `key`: a server that refuses a write may hang up before its reason can be read.
-    async fn speaks_google_dialect(&self, key: &str) -> Result<bool> {
+    pub async fn speaks_google_dialect(&self, key: &str) -> Result<bool> {
         let ask = async || {
             let read = async |in_google_dialect| {
                 self.client
@@ -100,6 +100,66 @@ impl GcsStore {
             }
             retry.pause("the reply did not confirm the copy").await?;
         }
+    }
+
+    async fn complete(&self, upload: &UploadId, parts: &[Part], only_if: Precondition) -> Result<()> {
+        let entry = |part: &Part| {
+            format!("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", part.number, escape(&part.etag))
+        };
+        let list = format!(
+            "<CompleteMultipartUpload>{}</CompleteMultipartUpload>",
+            parts.iter().map(entry).collect::<String>()
+        );
+        let (payload, expected) =
+            (Payload::new(vec![list.into()]), Checksum::concat(parts.iter().map(|part| part.checksum)));
+        let request = Request::of_upload(Operation::CompleteUpload, upload).body(&payload).only_if(only_if);
+        let mut retry = self.client.retry(&request);
+        loop {
+            let reply = self.client.send(&request, &mut retry).await?;
+            // The upload is gone if an attempt whose reply was lost completed it.
+            let may_have_completed = (reply.is_missing() || reply.status == 412) && retry.has_retried();
+            let crc32c = match self.find_own(may_have_completed, &upload.key, &upload.write_id).await? {
+                Some(object) => object.crc32c,
+                None if reply.status == 412 => return Err(StoreError::PreconditionFailed),
+                None => match self.client.accept(&request, reply)? {
+                    reply if reply.is_document("CompleteMultipartUploadResult") => reply.crc32c(),
+                    _ => {
+                        retry.pause("the reply did not confirm the object").await?;
+                        continue;
+                    }
+                },
+            };
+            if crc32c.is_none_or(|crc32c| crc32c == expected.crc32c) {
+                return Ok(());
+            }
+            self.delete(&upload.key).await?;
+            return Err(Error::transient(
+                "GCS stored an object with the wrong checksum, so it was deleted. Run again.",
+            )
+            .into());
+        }
+    }
+
+    /// For S3 servers. MinIO ignores a precondition on a copy, but heeds it on an upload whose one part is a copy.
+    async fn copy_as_part(&self, from: &str, to: &str, attributes: &Attributes) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Copied {
+            #[serde(rename = "ETag")]
+            etag: String,
+        }
+        let upload = self.start_upload(to, attributes).await?;
+        let copy = async {
+            let request = Request::of_upload(Operation::PutPart, &upload).query("partNumber", 1);
+            let Copied { etag } = self.client.fetch_xml(&request.copying(from, Version::default())).await?;
+            // The checksum is compared only where a reply has a CRC32C, and an S3 server's has none.
+            self.complete(&upload, &[Part { number: 1, etag, checksum: Checksum::default() }], Precondition::Absent)
+                .await
+        };
+        let copied = copy.await;
+        if copied.is_err() {
+            self.abort_upload(&upload).await?;
+        }
+        copied
     }
 
     async fn remove(&self, request: Request<'_>) -> Result<()> {
@@ -196,50 +256,15 @@ impl Store for GcsStore {
     }
 
     async fn complete_upload(&self, upload: &UploadId, parts: &[Part]) -> Result<()> {
-        let entry = |part: &Part| {
-            format!("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", part.number, escape(&part.etag))
-        };
-        let list = format!(
-            "<CompleteMultipartUpload>{}</CompleteMultipartUpload>",
-            parts.iter().map(entry).collect::<String>()
-        );
-        let (payload, expected) =
-            (Payload::new(vec![list.into()]), Checksum::concat(parts.iter().map(|part| part.checksum)));
-        let request = Request::of_upload(Operation::CompleteUpload, upload).body(&payload);
-        let mut retry = self.client.retry(&request);
-        loop {
-            let reply = self.client.send(&request, &mut retry).await?;
-            // The upload is gone if an attempt whose reply was lost completed it.
-            let may_have_completed = reply.is_missing() && retry.has_retried();
-            let crc32c = match self.find_own(may_have_completed, &upload.key, &upload.write_id).await? {
-                Some(object) => object.crc32c,
-                None => match self.client.accept(&request, reply)? {
-                    reply if reply.is_document("CompleteMultipartUploadResult") => reply.crc32c(),
-                    _ => {
-                        retry.pause("the reply did not confirm the object").await?;
-                        continue;
-                    }
-                },
-            };
-            if crc32c.is_none_or(|crc32c| crc32c == expected.crc32c) {
-                return Ok(());
-            }
-            self.delete(&upload.key).await?;
-            return Err(Error::transient(
-                "GCS stored an object with the wrong checksum, so it was deleted. Run again.",
-            )
-            .into());
-        }
+        self.complete(upload, parts, Precondition::None).await
     }
 
-    async fn copy_if_absent(&self, upload: &UploadId, to: &str) -> Result<()> {
-        let is_google = self.speaks_google_dialect(to).await?;
-        // Not every S3 server heeds a precondition on a copy.
-        if !is_google && self.head(to).await?.is_some() {
-            return Err(StoreError::PreconditionFailed);
+    async fn copy_if_absent(&self, upload: &UploadId, attributes: &Attributes, to: &str) -> Result<()> {
+        if !self.speaks_google_dialect(to).await? {
+            return self.copy_as_part(&upload.key, to, attributes).await;
         }
         let request = Request::new(Operation::Copy, to).copying(&upload.key, Version::default());
-        let request = request.only_if(Precondition::Absent).in_google_dialect(is_google);
+        let request = request.only_if(Precondition::Absent).in_google_dialect(true);
         self.write(&request, &upload.write_id, &mut self.client.retry(&request)).await.map(drop)
     }
 
