@@ -1,17 +1,21 @@
-//! Stores one file: in parallel parts where it is big and the account may, and otherwise in one request.
+//! Sends one file, and never replaces an object. A big file goes in parallel parts if the account may do that, and any
+//! other in one request.
 
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
+use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::compress::Compressor;
+use super::config::Config;
 use super::log::Log;
 use crate::error::{Error, Result};
 use crate::format::gzip;
 use crate::memory::{KIB, SpillPool};
+use crate::store::gcs::GcsStore;
 use crate::store::{
     Attributes, FileRange, Guard, LEAST_PART_SIZE, Metadata, Payload, Precondition, Store, StoreError, Upload, Uploader,
 };
@@ -25,35 +29,49 @@ const SPARE_PARTS: usize = 2;
 
 pub struct Sender {
     pub uploader: Arc<Uploader>,
-    connections: usize,
-    parts_are_refused: AtomicBool,
+    gcs: Arc<GcsStore>,
+    config: Arc<Config>,
     log: Arc<Log>,
+    route: OnceCell<Route>,
+    parts_are_refused: AtomicBool,
+}
+
+/// How a big file is kept from replacing an object. GCS ignores preconditions on multipart uploads.
+#[derive(Clone, Copy)]
+enum Route {
+    /// The parts are put together in a temporary object, which is copied if the key is free, and then deleted.
+    ThroughCopy,
+    /// The account may not delete, so GCS refuses it a replacement too.
+    /// <https://cloud.google.com/storage/docs/access-control/iam-xml>
+    Direct,
+    /// The account may not delete, and the server is not GCS, so it may allow a replacement all the same.
+    SingleRequest,
 }
 
 impl Sender {
-    pub fn new(store: Arc<dyn Store>, connections: usize, log: Arc<Log>) -> Self {
+    pub fn new(gcs: Arc<GcsStore>, config: Arc<Config>, log: Arc<Log>) -> Self {
+        let in_flight = (config.max_threads + SPARE_PARTS) * LEAST_PART_SIZE;
         // The number of files under way already bounds memory, so nothing has to spill.
-        let uploader = Uploader::new(store, SpillPool::new(usize::MAX), (connections + SPARE_PARTS) * LEAST_PART_SIZE);
-        Self { uploader, connections, parts_are_refused: AtomicBool::new(false), log }
+        let uploader = Uploader::new(gcs.clone(), SpillPool::new(usize::MAX), in_flight);
+        Self { uploader, gcs, config, log, route: OnceCell::new(), parts_are_refused: AtomicBool::new(false) }
     }
 
-    pub async fn send_plain(&self, key: &str, content: FileRange, guard: Guard) -> Result<()> {
+    pub async fn send_plain(&self, key: &str, content: FileRange, guard: Guard) -> Result<(), StoreError> {
         let attributes = attributes("application/octet-stream");
         if content.size() > BIG_FILE
             && let Some(mut upload) = self.open_upload(key, &attributes).await?
         {
-            upload.write_file(content, self.connections).await?;
-            return Ok(upload.guarded_by(guard).finish().await?);
+            upload.write_file(content, self.config.max_threads).await?;
+            return upload.guarded_by(guard).finish().await;
         }
         let payload = match content.size() {
             ..=SMALL_FILE => Payload::new(vec![spawn_blocking(move || content.read()).await??.into()]),
             _ => Payload::of_file(content, true).await?,
         };
-        self.uploader.store.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::None).await?;
-        Ok(())
+        self.gcs.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::Absent).await.map(drop)
     }
 
-    pub async fn send_gzip(&self, key: &str, content: FileRange, guard: Guard) -> Result<()> {
+    pub async fn send_gzip(&self, key: &str, content: FileRange, guard: Guard) -> Result<(), StoreError> {
         let (attributes, mut compressor) = (attributes(gzip::CONTENT_TYPE), Compressor::new(content));
         let (mut front, mut size) = (Vec::new(), 0);
         while size <= LEAST_PART_SIZE
@@ -73,27 +91,47 @@ impl Sender {
                 upload.write(piece).await?;
             }
             drop(compressor);
-            return Ok(upload.guarded_by(guard).finish().await?);
+            return upload.guarded_by(guard).finish().await;
         } else {
             Payload::of_file(to_temporary_file(front, compressor).await?, true).await?
         };
-        self.uploader.store.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::None).await?;
-        Ok(())
+        self.gcs.put(key, &attributes, &payload.guarded_by(Some(guard)), &Precondition::Absent).await.map(drop)
     }
 
-    /// `None` if the account may not. The run has checked the bucket and the credential, so a refusal means just that.
-    async fn open_upload(&self, key: &str, attributes: &Arc<Attributes>) -> Result<Option<Upload>> {
+    /// Starts a multipart upload. Returns `None` if the file must go in one request.
+    async fn open_upload(&self, key: &str, attributes: &Arc<Attributes>) -> Result<Option<Upload>, StoreError> {
         if self.parts_are_refused.load(Relaxed) {
             return Ok(None);
         }
-        match self.uploader.begin(key.into(), attributes.clone()).open().await {
-            Err(error @ StoreError::Denied(_)) => {
+        let upload = self.uploader.begin(key.into(), attributes.clone());
+        let opened = match self.route.get_or_try_init(|| self.find_route(key)).await? {
+            Route::ThroughCopy => upload.if_absent(&self.config.prefix).open().await,
+            Route::Direct => upload.open().await,
+            Route::SingleRequest => Err(StoreError::Denied("On this server, parts need the right to delete.".into())),
+        };
+        match opened {
+            Err(StoreError::Denied(why)) => {
                 if !self.parts_are_refused.swap(true, Relaxed) {
-                    self.log.info(&format!("Big files go in one request each, which is slower. {error}"));
+                    self.log.info(&format!("Big files go in one request each, which is slower. {why}"));
                 }
                 Ok(None)
             }
-            opened => Ok(Some(opened?)),
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Learns whether the account may delete, by deleting an object that cannot exist.
+    async fn find_route(&self, key: &str) -> Result<Route, StoreError> {
+        match self.gcs.delete(&format!("{}.{}", self.config.prefix, uuid::Uuid::new_v4())).await {
+            Ok(()) => {
+                if let Err(error) = self.uploader.sweep(&self.config.prefix).await {
+                    self.log.info(&format!("Could not look for temporary objects of killed runs. {error}"));
+                }
+                Ok(Route::ThroughCopy)
+            }
+            Err(StoreError::Denied(_)) if self.gcs.speaks_google_dialect(key).await? => Ok(Route::Direct),
+            Err(StoreError::Denied(_)) => Ok(Route::SingleRequest),
+            Err(error) => Err(error),
         }
     }
 }

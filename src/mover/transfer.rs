@@ -13,9 +13,9 @@ use super::progress::Progress;
 use super::send::Sender;
 use super::writers::Writers;
 use super::{compare, removal};
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Result};
 use crate::store::gcs::{GcsStore, RetryPolicy};
-use crate::store::{Guard, ObjectInfo, Store, unreadable};
+use crate::store::{Guard, Store, StoreError, unreadable};
 
 /// What all files of a run share.
 pub struct Mover {
@@ -39,14 +39,14 @@ pub enum Outcome {
 
 impl Mover {
     pub fn new(config: Config) -> Result<Self> {
-        let log = Arc::new(Log::open(&config.log_file)?);
+        let (log, config) = (Arc::new(Log::open(&config.log_file)?), Arc::new(config));
         let gcs = GcsStore::new(config.bucket.clone(), config.credential.clone(), RetryPolicy::UNATTENDED)
             .inspect_err(|error| log.record("ERROR", &error.message))?;
         let gcs = Arc::new(gcs.with_request_limit(config.max_threads));
-        let sender = Sender::new(gcs.clone(), config.max_threads, log.clone());
+        let sender = Sender::new(gcs.clone(), config.clone(), log.clone());
         let writers = Arc::new(Writers::in_folder(&config.folder));
         let folder_lock = FolderLock::share(&config.folder);
-        Ok(Self { config: Arc::new(config), gcs, sender, writers, log, progress: Progress::start(), folder_lock })
+        Ok(Self { config, gcs, sender, writers, log, progress: Progress::start(), folder_lock })
     }
 
     /// Fails if the bucket or the credential is wrong. Returns whether the marker is in the bucket.
@@ -94,16 +94,8 @@ impl Mover {
 
     /// Returns whether it had to be sent.
     async fn store(&self, file: &Arc<LocalFile>, key: &str, may_exist: bool, gzip: bool) -> Result<bool> {
-        let store = &self.sender.uploader.store;
-        let holds = async |object: ObjectInfo| compare::holds(store, key, &object, file.content(), gzip).await;
-        if may_exist && let Some(object) = store.head(key).await? {
-            return match holds(object).await? {
-                true => Ok(false),
-                false => Err(Error::system(format!(
-                    "{} exists with other content. Both are kept: delete the object or rename the file, and run again.",
-                    store.locate(key)
-                ))),
-            };
+        if may_exist && self.is_stored(file, key, gzip).await? {
+            return Ok(false);
         }
         let watched = file.clone();
         let guard: Guard = Arc::new(move || match watched.is_unchanged() {
@@ -114,13 +106,25 @@ impl Mover {
             true => self.sender.send_gzip(key, file.content(), guard).await,
             false => self.sender.send_plain(key, file.content(), guard).await,
         };
-        // An account that may not overwrite is refused when an attempt whose reply was lost had landed.
-        if let Err(Error { failure: Failure::Config, .. }) = sent
-            && let Ok(Some(object)) = store.head(key).await
-            && holds(object).await?
-        {
-            return Ok(true);
+        match sent {
+            // Another writer was quicker. GCS answers that with a refusal if the account may not replace objects.
+            Err(StoreError::PreconditionFailed | StoreError::Denied(_)) if self.is_stored(file, key, gzip).await? => {
+                Ok(false)
+            }
+            sent => Ok(sent.map(|()| true)?),
         }
-        sent.map(|()| true)
+    }
+
+    /// Returns false if the key is free, and fails if its object has other content.
+    async fn is_stored(&self, file: &LocalFile, key: &str, gzip: bool) -> Result<bool> {
+        let store = &self.sender.uploader.store;
+        let Some(object) = store.head(key).await? else { return Ok(false) };
+        match compare::holds(store, key, &object, file.content(), gzip).await? {
+            true => Ok(true),
+            false => Err(Error::system(format!(
+                "{} exists with other content. Both are kept: delete the object or rename the file, and run again.",
+                store.locate(key)
+            ))),
+        }
     }
 }

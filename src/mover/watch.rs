@@ -188,6 +188,8 @@ impl Watcher {
             let names = self.failures.names();
             return Err(Error::system(format!("{MARKER} is held back, since these files failed: {names}.")));
         }
+        // A loader that lists the prefix must not meet the temporary objects of big files.
+        self.mover.sender.uploader.settle().await;
         let outcome = self.mover.transfer(marker, MARKER, true).await;
         let outcome = outcome.map_err(|error| Error { message: not_stored(&marker.name, &error), ..error })?;
         Ok(matches!(outcome, Outcome::Stored { .. }))

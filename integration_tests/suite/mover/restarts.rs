@@ -12,10 +12,10 @@ fn a_second_run_sends_and_downloads_nothing() {
         let mover = mover().with("gzipFiles", zipped).with("removeFiles", false);
         assert_ends(mover.save("a.dkt", "row\n".repeat(200_000)).run(), 0);
         assert_eq!(mover.left(), ["a.dkt"]);
-        let mover = mover.without("removeFiles");
+        let (earlier_calls, mover) = (mover.gcs.calls().len(), mover.without("removeFiles"));
         assert_mentions(&assert_ends(mover.run(), 0), &["DATA.DONE exists already"]);
         assert_eq!((writes(&mover), mover.left().len()), (2, 0));
-        assert!(mover.gcs.calls_of(Op::Get).iter().all(|get| get.key == MARKER));
+        assert!(mover.gcs.calls()[earlier_calls..].iter().all(|call| call.op != Op::Get || call.key == MARKER));
     }
 }
 

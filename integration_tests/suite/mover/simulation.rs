@@ -61,7 +61,8 @@ fn every_file_arrives_whole_and_the_marker_last_whatever_happens() {
             assert_ends(mover.start().finish(), 0);
         });
 
-        let objects = mover.gcs.objects();
+        let mut objects = mover.gcs.objects();
+        objects.retain(|key, _| !is_temporary(key));
         assert_all_whole(&objects, &files, zipped);
         assert_eq!((objects.len(), *early_markers.lock()), (files.len() + 1, 0));
         assert!(objects.values().all(|object| object.generation <= objects[MARKER].generation));
@@ -107,8 +108,13 @@ fn extract(mover: &Mover, files: &Files, mut rng: Rng) {
     }
 }
 
+/// A kill can leave such an object, which a later run deletes.
+fn is_temporary(key: &str) -> bool {
+    key.starts_with(".uploads/")
+}
+
 fn assert_all_whole(objects: &Objects, files: &Files, zipped: bool) {
-    for (key, object) in objects.iter().filter(|(key, _)| *key != MARKER) {
+    for (key, object) in objects.iter().filter(|(key, _)| *key != MARKER && !is_temporary(key)) {
         let content = if zipped { gunzip(&object.data) } else { object.data.to_vec() };
         assert!(content == files[key], "{key} is not whole");
     }
