@@ -6,7 +6,7 @@ data:
   connectorSubtype: file
   # No image is published: put the repository that you push to here, and the address of your copy of docs/ below.
   dockerRepository: gcs-connector/destination-gcs
-  dockerImageTag: 0.1.0
+  dockerImageTag: 0.2.0
   documentationUrl: https://example.com/gcs-connector/docs
   githubIssueLabel: destination-gcs
   license: Apache-2.0

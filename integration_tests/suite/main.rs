@@ -8,3 +8,4 @@ mod destination;
 mod mover;
 #[cfg(feature = "source")]
 mod source;
+mod store;

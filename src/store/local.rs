@@ -267,6 +267,9 @@ impl Store for LocalStore {
         let read = self.blocking(move |_| {
             let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
             let facts = file.metadata()?;
+            if facts.is_dir() {
+                return Ok(None);
+            }
             let mut bytes = vec![0; range.end.min(facts.len()).saturating_sub(range.start) as usize];
             file.read_exact_at(&mut bytes, range.start)?;
             Ok(Some((etag_of(&facts), bytes)))
@@ -289,15 +292,20 @@ impl Store for LocalStore {
     }
 
     async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool> {
-        let (original, copy, etag) = (self.path(&from.key), self.path(to), from.etag.clone());
+        let (original, etag, to) = (self.path(&from.key), from.etag.clone(), to.to_owned());
+        let (metadata, copies) = (self.metadata_path(&from.key), self.upload_paths(&uuid::Uuid::new_v4().to_string()));
         self.blocking(move |store| {
             let Some(mut original) = unless_missing(File::open(original))? else { return Ok(false) };
             if Some(etag_of(&original.metadata()?)) != etag {
                 return Ok(false);
             }
-            let mut file = File::create(with_parent(&copy)?)?;
-            io::copy(&mut original, &mut file).and_then(|_| file.sync_data())?;
-            store.sync_folders(&copy).map(|()| true)
+            let mut copy = || {
+                io::copy(&mut original, &mut File::create(with_parent(&copies[0])?)?)?;
+                fs::write(&copies[1], unless_missing(fs::read(&metadata))?.unwrap_or(b"{}".into()))?;
+                store.install(&copies, &to, &Precondition::None)
+            };
+            let copied = copy();
+            remove_all(copies).and(copied).map(|_| true)
         })
         .await
     }

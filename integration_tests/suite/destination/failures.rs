@@ -118,7 +118,7 @@ fn one_streams_refusal_does_not_cost_another_its_state() {
 
 #[test]
 fn a_failure_never_deletes_a_completed_object() {
-    let users = stream("users").without_ids().mode("overwrite");
+    let users = stream("users").truncating();
     let out = destination(jsonl()).with("max_object_size_mb", 1);
     let mut run = out.start(&[&users]);
     run.send_and_wait(input![users.heavy_rows(0..40)]);
@@ -136,25 +136,30 @@ fn an_early_end_names_every_unfinished_stream_and_the_missing_message() {
 }
 
 #[test]
-#[ignore = "waits out the 45 seconds that a failed run spends on saving its progress"]
-fn a_stopped_run_gives_up_on_a_silent_bucket_and_aborts_its_upload() {
-    let (out, users) = (destination(jsonl()), stream("users"));
-    out.gcs.always_fail(Op::Complete, Fault::Stall);
-    let mut run = start_uploading(&out, &users, out.write_command(&[&users]));
-    run.send_and_wait(input![users.state(1)]);
-    assert_eq!((Ending::Sigterm.inflict_on(run).cursors(), out.gcs.open_uploads()), (vec![], vec![]));
+fn a_signal_is_answered_while_stdout_is_full() {
+    let (out, users, orders) = (destination(jsonl()), stream("users"), stream("orders"));
+    let (mut command, (_reader, writer)) = (out.write_command(&[&users, &orders]), std::io::pipe().unwrap());
+    command.stdout(writer);
+    let mut run = start_uploading(&out, &users, command);
+    run.send(input![
+        (0..200).map(|cursor| orders.state(cursor).with("state.padding", heavy_note(0))).collect::<Vec<_>>()
+    ]);
+    linger();
+    run.signal(Signal::TERM);
+    assert_eq!((run.wait().code, out.gcs.open_uploads()), (Some(1), vec![]));
 }
 
 #[test]
-#[ignore = "waits out five minutes of retries"]
-fn retries_that_run_out_are_a_transient_error() {
+fn a_run_that_is_stopped_during_a_retry_names_what_it_waited_for() {
     let (out, users) = (destination(jsonl()), stream("users"));
     out.gcs.always_fail(Op::Put, Fault::UNAVAILABLE);
     let mut run = out.start(&[&users]);
     run.send(input![users.rows(0..1), users.state(1), users.complete()]);
-    std::thread::sleep(std::time::Duration::from_secs(240));
-    assert!(!run.has_ended(), "it gave up early");
+    wait_until("it retries", || out.gcs.calls_of(Op::Put).len() > 1);
+    run.signal(Signal::TERM);
+    linger();
+    out.gcs.heal();
     let outcome = run.wait();
-    assert_mentions(&outcome.failed(TRANSIENT_ERROR), &["GCS", "503"]);
-    assert!(outcome.states().is_empty());
+    assert_mentions(&outcome.failed(TRANSIENT_ERROR), &["SIGTERM", "store an object", "503"]);
+    assert_eq!(outcome.cursors(), [1]);
 }

@@ -115,3 +115,51 @@ fn an_overwrite_deletes_the_streams_older_files_and_no_one_elses() {
         assert_eq!(out.gcs.keys(), ["out/docs/1.jsonl", "out/docs/again.pdf", "out/docs/by-hand.pdf"]);
     }
 }
+
+#[test]
+fn different_paths_never_share_a_key_and_each_record_names_its_own_file() {
+    let paths = ["a/b.pdf", "a//b.pdf", "/a/b.pdf", "a/./b", "a/_/b", "x\ty", "x_y", "0.jsonl", "_0.jsonl"];
+    let out = staging(jsonl());
+    out.sync(&documents(), paths.map(|path| stage(&out, path).1).to_vec());
+    let objects = out.gcs.objects();
+    let content = |row: &Value| objects[read::column(row, "_airbyte_file_path").as_str().unwrap()].data.clone();
+    assert_eq!(out.rows_under("out/docs/0.jsonl").iter().map(content).collect::<Vec<_>>(), paths);
+}
+
+#[test]
+fn a_path_with_a_doubled_slash_does_not_replace_an_earlier_syncs_file() {
+    let out = staging(jsonl());
+    for path in ["a/b.pdf", "a//b.pdf"] {
+        out.sync(&documents(), stage(&out, path).1);
+    }
+    assert_eq!(out.gcs.objects()["out/docs/a/b.pdf"].data, "a/b.pdf");
+}
+
+#[test]
+fn a_reference_in_a_stream_that_includes_no_files_is_refused() {
+    let (out, docs) = (staging(jsonl()), documents().without("include_files"));
+    let (staged, record) = stage(&out, "a.pdf");
+    let outcome = out.write(&[&docs], input![record, docs.state(1), docs.complete()]);
+    assert_mentions(&outcome.failed(CONFIG_ERROR), &["docs", "include_files"]);
+    assert!(staged.exists() && outcome.states().is_empty());
+}
+
+#[test]
+fn an_overwrites_files_leave_the_staging_folder_at_once_but_replace_nothing_until_it_ends_well() {
+    let (out, docs) = (staging(jsonl()), documents().without_ids().mode("overwrite"));
+    out.sync(&docs, reference(&out.save("staging/a", "first"), "a.txt"));
+    for (ending, expected) in [(docs.status("INCOMPLETE"), "first"), (docs.complete(), "third")] {
+        let run = out.start(&[&docs]);
+        for version in ["second", "third"] {
+            let staged = out.save("staging/a", version);
+            run.send(input![reference(&staged, "a.txt")]);
+            wait_until("the staged file is removed", || !staged.exists());
+        }
+        run.send(input![docs.state(1), ending]);
+        assert_eq!(run.finish().states().len(), usize::from(expected == "third"));
+        assert_eq!(
+            (&out.gcs.objects()["out/docs/a.txt"].data[..], out.gcs.open_uploads()),
+            (expected.as_bytes(), vec![])
+        );
+    }
+}

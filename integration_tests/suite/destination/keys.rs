@@ -185,19 +185,20 @@ fn objects_have_a_fitting_content_type_and_no_content_encoding() {
 }
 
 #[test]
-fn objects_are_tagged_with_their_generation_stream_and_mode() {
+fn objects_are_tagged_with_their_generation_and_stream_and_an_overwrites_with_its_run() {
     let users = || stream("usérs");
-    for (users, generation, mode) in [
-        (users(), "7", None),
-        (users().without_ids(), "0", Some("append")),
-        (users().without_ids().mode("overwrite"), "0", None),
-        (users().with_constant_ids(), "1", Some("append")),
+    for (users, generation, has_run) in [
+        (users(), "7", false),
+        (users().without_ids(), "0", false),
+        (users().without_ids().mode("overwrite"), "0", true),
+        (users().with_constant_ids(), "1", false),
     ] {
         let out = destination(csv());
         keys_after(&out, &[&users]);
         let tags = out.only_object().1.metadata;
         assert_eq!(tags["ab-generation-id"], generation);
         assert_eq!(tags["ab-stream"], stream_tag("app", "usérs"));
-        assert_eq!(tags.get("ab-mode").map(String::as_str), mode);
+        assert_eq!([tags.contains_key("ab-run"), tags.contains_key("ab-published-last")], [has_run; 2]);
+        tags.get("ab-run").inspect(|run| assert_matches(run, r"\d{16}-[0-9a-f]{16}"));
     }
 }

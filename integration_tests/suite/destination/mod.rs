@@ -1,5 +1,6 @@
 //! The guarantees of `destination-gcs`, by topic.
 
+mod all_or_nothing;
 mod any_schema;
 mod check;
 mod codecs;
@@ -12,6 +13,7 @@ mod input;
 mod keys;
 mod local_dir;
 mod memory;
+mod overlaps;
 mod overwrite;
 mod partitions;
 mod rows;
@@ -19,6 +21,7 @@ mod schemas;
 mod simulation;
 mod sockets;
 mod states;
+mod unconfirmed;
 mod uploads;
 mod values;
 

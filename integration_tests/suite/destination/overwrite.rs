@@ -2,21 +2,21 @@
 
 use super::prelude::*;
 
-const OLD: &str = "out/app/users/2019_12_31_1577750400000_0.jsonl";
+pub const OLD: &str = "out/app/users/2019_12_31_1577750400000_0.jsonl";
 const NO_RECORDS: Vec<Value> = Vec::new();
 
 /// A bucket in which an earlier sync of `users` left one untagged object.
-fn with_old_object() -> Destination {
+pub fn with_old_object() -> Destination {
     let out = destination(jsonl());
     out.gcs.put(OLD, "{\"id\":999}\n", &[]);
     out
 }
 
-fn has_old(out: &Destination) -> bool {
+pub fn has_old(out: &Destination) -> bool {
     out.gcs.objects().contains_key(OLD)
 }
 
-fn custom_overwrite() -> Stream {
+pub fn custom_overwrite() -> Stream {
     stream("users").without_ids().mode("overwrite")
 }
 
@@ -238,85 +238,45 @@ fn pyairbytes_replace_appends_only_when_the_stream_is_really_incremental() {
 }
 
 #[test]
-fn with_no_statuses_a_state_after_the_last_record_ends_an_overwrite() {
-    let users = custom_overwrite().with("stream.is_resumable", true);
-    for state in [users.state(1), global_state(1), legacy_state(1)] {
-        let out = with_old_object();
-        out.write(&[&users], input![users.rows(0..2), state]).succeeded().warning_about("supportsRefreshes");
-        assert_eq!(out.ids(), [0, 1]);
-    }
+fn an_incremental_overwrite_is_refused_before_any_request() {
+    let (out, users) = (with_old_object(), custom_overwrite().with("sync_mode", "incremental"));
+    let message = out.write(&[&users], input![users.rows(0..1), users.complete()]).failed(CONFIG_ERROR);
+    assert_mentions(&message, &["users", "incremental", "full_refresh"]);
+    assert!(out.gcs.calls().is_empty());
 }
 
 #[test]
-fn with_no_statuses_a_record_after_the_last_state_means_that_the_source_failed() {
-    let (users, orders) = (custom_overwrite().with("stream.is_resumable", true), stream("orders").without_ids());
-    for input in [
-        input![users.rows(0..2)],
-        input![users.rows(0..1), users.state(1), users.rows(1..2)],
-        input![users.rows(0..1), global_state(1), users.rows(1..2)],
-        input![users.rows(0..2), orders.state(1)],
-    ] {
-        let out = with_old_object();
-        assert_mentions(&out.write(&[&users, &orders], input).failed(TRANSIENT_ERROR), &["users", "STATE"]);
-        assert_eq!(out.ids(), [999], "a retry starts over, so nothing of this run is worth keeping");
-    }
-}
-
-#[test]
-fn beside_global_states_a_stream_that_cannot_resume_needs_no_state() {
-    let (out, users) = (with_old_object(), custom_overwrite());
-    out.write(&[&users], input![global_state(1), users.rows(0..2)]).succeeded();
-    assert_eq!(out.ids(), [0, 1]);
-}
-
-#[test]
-fn with_no_statuses_an_interrupted_run_deletes_nothing() {
-    let users = custom_overwrite();
-    let out = with_old_object();
-    out.write(&[&users], input![users.rows(0..1), users.state(1), "{broken"]).failed(SYSTEM_ERROR);
-    let mut run = out.start(&[&users]);
-    run.send_and_wait(input![users.rows(0..1), users.state(1)]);
-    run.signal(Signal::TERM);
-    run.wait().failed(TRANSIENT_ERROR);
-    assert_eq!(out.ids(), [999]);
-}
-
-#[test]
-fn with_no_statuses_and_no_records_only_a_sign_of_a_clear_deletes() {
-    let (users, orders) = (custom_overwrite(), stream("orders").without_ids());
-    let state_of = |value: Value| users.state(0).with("state.stream.stream_state", value);
-    let global_null =
-        global_state(0).with("state.global.stream_states", json!([state_of(Value::Null)["state"]["stream"]]));
-    for (case, (input, appended_before, clears)) in [
-        (input![state_of(Value::Null)], false, true),
-        (input![state_of(json!({})), orders.rows(0..1)], false, true),
-        (input![global_null], false, true),
-        (Vec::new(), true, true),
-        (Vec::new(), false, false),
-        (input![users.state(5)], false, false),
-        (input![global_state(5)], false, false),
-        (input![orders.rows(0..1), global_null], false, false),
-        (input![orders.rows(0..1)], true, false),
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let out = with_old_object();
-        if appended_before {
-            out.gcs.put(&OLD.replace("_0.", "_1."), "", &[("ab-mode", "append")]);
-        }
-        let outcome = out.write(&[&users, &orders], input);
-        assert_eq!(out.gcs.keys().iter().any(|key| key.contains("users")), !clears, "case {case}");
-        assert!(clears || outcome.warnings().iter().any(|warning| warning.contains("users")), "case {case}");
-        outcome.succeeded();
-    }
-}
-
-#[test]
-fn a_source_that_reports_an_error_and_no_statuses_clears_nothing() {
-    let (out, users) = (destination(jsonl()), stream("users").without_ids());
-    out.write(&[&users], input![users.rows(0..1)]).succeeded();
-    let error = json!({"type": "TRACE", "trace": {"type": "ERROR", "error": {"message": "down"}}});
-    out.write(&[&users.mode("overwrite")], input![error]).failed("transient_error");
+fn the_ids_of_the_platforms_first_job_are_real() {
+    let (out, users) = (with_old_object().env("WORKER_JOB_ID", "1"), stream("users").with_constant_ids());
+    out.sync(&users, users.rows(0..1));
     assert_eq!(out.ids(), [0]);
+}
+
+#[test]
+fn objects_of_the_first_release_are_replaced() {
+    for users in [custom_overwrite(), stream("users").truncating()] {
+        let (out, tag) = (destination(jsonl()), stream_tag("app", "users"));
+        out.gcs.put(OLD, "", &[("ab-generation-id", "0"), ("ab-stream", &tag), ("ab-mode", "append")]);
+        out.gcs.put(&OLD.replace("_0.", "_1."), "", &[("ab-generation-id", "1"), ("ab-stream", &tag)]);
+        out.sync(&users, users.rows(0..1));
+        assert_eq!((out.gcs.keys().len(), out.ids()), (1, vec![0]));
+    }
+}
+
+#[test]
+fn a_sources_error_fails_the_run_in_its_own_words_and_keeps_the_progress() {
+    let error = |body: Value| json!({"type": "TRACE", "trace": {"type": "ERROR", "error": body}});
+    let users = stream("users").without_ids();
+    for (body, failure_type) in [
+        (json!({"message": "The key expired", "failure_type": "config_error"}), CONFIG_ERROR),
+        (json!({"message": "The key expired", "failure_type": "system_error"}), SYSTEM_ERROR),
+        (json!({"message": "The key expired", "failure_type": 7}), TRANSIENT_ERROR),
+    ] {
+        for ending in [NO_RECORDS, vec![users.complete()]] {
+            let outcome = destination(jsonl())
+                .write(&[&users], input![users.rows(0..1), users.state(1), error(body.clone()), ending]);
+            assert_mentions(&outcome.failed(failure_type), &["The key expired"]);
+            assert_eq!(outcome.cursors(), [1]);
+        }
+    }
 }

@@ -108,3 +108,27 @@ fn an_object_whose_stored_checksum_is_wrong_does_not_stay() {
     let outcome = out.write(&[&users], input![users.rows(0..9), users.state(1), users.complete()]);
     assert_eq!((outcome.code, outcome.cursors(), out.gcs.keys()), (Some(1), vec![], vec![]));
 }
+
+#[test]
+fn an_object_that_was_stored_damaged_is_repaired_in_place() {
+    let (out, users) = (destination(jsonl()).with_plain_keys(), stream("users"));
+    out.gcs.fail(Op::Put, 1, Fault::CorruptStorage);
+    out.sync(&users, users.rows(0..9));
+    assert_eq!((out.gcs.keys(), out.ids()), (vec!["out/users/0.jsonl".into()], range(0..9)));
+}
+
+#[test]
+fn a_refusal_comes_with_the_advice_that_fits_its_cause() {
+    let users = stream("users");
+    for (fault, advice) in [
+        (Fault::DENIED, "storage.objects.delete to replace"),
+        (Fault::Status(400, "CloudKmsKeyDisabled"), "Enable the key"),
+    ] {
+        let out = destination(jsonl());
+        out.gcs.always_fail(Op::Put, fault);
+        assert_mentions(
+            &out.write(&[&users], input![users.rows(0..1), users.complete()]).failed(CONFIG_ERROR),
+            &[advice],
+        );
+    }
+}

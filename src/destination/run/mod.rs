@@ -5,5 +5,7 @@ mod phases;
 mod sequencer;
 mod shutdown;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use phases::run;

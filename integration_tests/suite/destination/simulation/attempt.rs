@@ -101,15 +101,7 @@ impl Attempt {
                 return Some(Fault::DENIED);
             }
             allowed = allowed.saturating_sub(1);
-            if !one_in(&mut rng, odds) {
-                // Slow stores leave time to catch a state or a delete that comes too soon.
-                return call.op.stores().then(|| Fault::Delay(Duration::from_millis(rng.u64(..80))));
-            }
-            Some(match call.op {
-                Op::Put | Op::Part if one_in(&mut rng, 3) => Fault::CorruptBody,
-                Op::Complete if one_in(&mut rng, 3) => Fault::ErrorIn200,
-                _ => *pick(&mut rng, &Fault::PASSING),
-            })
+            passing_fault(&mut rng, odds, call)
         });
     }
 
@@ -181,6 +173,19 @@ impl Attempt {
             Event::Complete(table) => input![streams[table].complete()],
         }
     }
+}
+
+/// Spoils one request in `odds`, in a way that a retry can cure.
+pub fn passing_fault(rng: &mut Rng, odds: u32, call: &Call) -> Option<Fault> {
+    if !one_in(rng, odds) {
+        // Slow stores leave time to catch a state or a delete that comes too soon.
+        return call.op.stores().then(|| Fault::Delay(Duration::from_millis(rng.u64(..80))));
+    }
+    Some(match call.op {
+        Op::Put | Op::Part if one_in(rng, 3) => Fault::CorruptBody,
+        Op::Complete if one_in(rng, 3) => Fault::ErrorIn200,
+        _ => *pick(rng, &Fault::PASSING),
+    })
 }
 
 /// What a source that never fails would send from these cursors on.

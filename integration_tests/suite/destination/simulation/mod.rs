@@ -4,6 +4,7 @@
 //! ended well. `SIMULATION_SEEDS=N` runs more seeds. A seed fixes the scenario, but not how threads interleave.
 
 mod attempt;
+mod history;
 mod scenario;
 mod watch;
 

@@ -14,7 +14,7 @@ pub const BYSTANDER: &[u8] = b"bystander";
 pub enum Caller {
     /// Gives ids and statuses.
     Platform,
-    /// Gives neither.
+    /// Gives neither, and its user has accepted unconfirmed overwrites.
     Custom,
     /// Gives constant ids, and statuses.
     PyAirbyte,
@@ -124,6 +124,7 @@ impl Scenario {
     pub fn destination(&self, rng: &mut Rng) -> Destination {
         let out = destination(self.format.clone())
             .with("gcs_path_format", format!("${{STREAM_NAME}}/{}", self.path("${FIELD:bin}", "${EPOCH}")))
+            .with("unconfirmed_overwrite", (self.caller == Caller::Custom).then_some("replace"))
             .with("max_object_size_mb", (self.weight == Weight::Rolling).then_some(1))
             .with("checkpoint_interval_seconds", self.has_timer.then_some(1));
         for table in 0..self.tables.len() {

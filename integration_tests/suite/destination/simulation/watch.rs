@@ -40,8 +40,9 @@ impl Ledger {
             Row { table: table as usize, id, attempt }
         };
         let mut known = self.rows_by_generation.lock();
-        let readable =
-            objects.iter().filter(|(_, object)| !object.damaged && object.data != OLD && object.data != BYSTANDER);
+        let readable = objects.iter().filter(|(key, object)| {
+            !is_temporary(key) && !object.damaged && object.data != OLD && object.data != BYSTANDER
+        });
         let rows = readable.flat_map(|(key, object)| {
             known
                 .entry(object.generation)
@@ -50,6 +51,11 @@ impl Ledger {
         });
         rows.collect()
     }
+}
+
+/// Readers pass over dot-folders.
+pub fn is_temporary(key: &str) -> bool {
+    key.contains("/.")
 }
 
 /// The bucket and the input at one moment. It is judged later, so that looking takes no time.
@@ -86,7 +92,7 @@ impl Watch {
         });
         let observer = watch.clone();
         gcs.script(move |call| {
-            if call.op == Op::Delete {
+            if call.op == Op::Delete && !is_temporary(&call.key) {
                 let moment = observer.moment();
                 observer.sightings.lock().deletes.push((call.key.clone(), moment));
             }
