@@ -154,7 +154,7 @@ REFUSALS: dict[str, tuple[Any, ...]] = {
     "rows are not records": ("string", long(1) + sized(sized(b"a"))),
     "does not define the type `other`": (record("row", v="other"), b""),
     "over 127 levels deep": (record("row", v=nested_arrays(200)), b""),
-    "a block is over 64 MiB": (ONE_TEXT, long(1) + long(2**50)),
+    "a block takes over 64 MiB": (ONE_TEXT, long(1) + long(2**50)),
     "row 2 does not fit": (ONE_TEXT, long(2) + sized(sized(b"a") + long(2**50))),
     "bytes left over": (ONE_TEXT, long(1) + sized(sized(b"a") * 2)),
     "a block's is malformed": (record("row", v="null"), long(2**60) + long(0)),
@@ -162,7 +162,7 @@ REFUSALS: dict[str, tuple[Any, ...]] = {
     "row 1 takes over 64 MiB": (record("row", v={"type": "array", "items": "null"}), long(1) + sized(long(2**60))),
     "codec `zip` is not supported": (ONE_TEXT, b"", b"zip"),
     "does not match its checksum": (ONE_TEXT, long(1) + sized(b"\2\4\2a" + bytes(4)), b"snappy"),
-    "block is over 64 MiB": (ONE_TEXT, long(1) + sized(zlib.compress(bytes(65 * MIB), 1, -15)), b"deflate"),
+    "block takes over 64 MiB": (ONE_TEXT, long(1) + sized(zlib.compress(bytes(65 * MIB), 1, -15)), b"deflate"),
 }
 
 

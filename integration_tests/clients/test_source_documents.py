@@ -265,7 +265,7 @@ def test_a_pdf_that_only_limits_its_use_is_read(files, algorithm):
             lambda: assembled(bytes(range(256))).replace(b"stream\nx\x9c\x01", b"stream\nx\x9c\x07"),
             "cannot be unpacked",
         ),
-        (lambda: assembled(b" " * (65 << 20)), "unpacks to over 64 MiB"),
+        (lambda: assembled(b" " * (65 << 20)), "takes over 64 MiB"),
     ],
     ids=["scan", "password", "cut", "html", "pages", "content", "font", "recursion", "stream", "bomb"],
 )

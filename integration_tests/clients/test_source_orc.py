@@ -81,13 +81,13 @@ def test_a_string_that_is_not_utf8_is_base64(files: Files, dictionary_threshold:
 
 
 @pytest.mark.parametrize("codec", ["uncompressed", "snappy"])
-def test_strings_are_streamed_however_large_their_stripe(files: Files, codec: str) -> None:
+def test_a_stripe_of_more_than_the_usual_64_mib_is_read(files: Files, codec: str) -> None:
     table = write(files, {"v": [f"{row:04}" * (MIB // 4) for row in range(70)], "id": range(70)}, compression=codec)
     assert files.read("orc").rows == table.to_pylist()
 
 
 def test_dictionaries_that_do_not_fit_in_memory_together_are_read_in_turn(files: Files) -> None:
-    columns = {name: [f"{name}{row:03}" * (MIB // 4) for row in range(13)] for name in "ab"}
+    columns = {name: [f"{name}{row:03}" * (MIB // 4) for row in range(17)] for name in "ab"}
     table = write(files, columns, dictionary_key_size_threshold=1)
     assert files.read("orc").rows == table.to_pylist()
 
@@ -96,8 +96,21 @@ def test_a_column_too_large_to_hold_is_refused_unless_it_is_left_out(files: File
     write(
         files, {"id": range(65), "v": [f"{row:04}" * (MIB // 4) for row in range(65)]}, dictionary_key_size_threshold=1
     )
-    assert "`v` takes over 64 MiB in one stripe" in files.read("orc").error
+    assert "dictionary of its column `v` takes over 64 MiB" in files.read("orc").error
     assert files.read("orc", read_columns=["id"]).rows == [{"id": i} for i in range(65)]
+
+
+def test_a_stripe_that_stores_too_much_of_one_column_is_refused(files: Files) -> None:
+    write(files, {"v": [f"{row:04}" * (MIB // 4) for row in range(97)]})
+    assert "one stripe of its column `v` takes over 96 MiB" in files.read("orc").error
+
+
+def test_a_writers_zone_that_is_only_an_offset_keeps_the_wall_clock(files: Files) -> None:
+    table = write(files, {"v": [datetime(2026, 7, 1, 12, 30)]})
+    whole = files.path("a.orc").read_bytes()
+    assert whole.count(b"\x1a\x03GMT") == 1
+    files.path("a.orc").write_bytes(whole.replace(b"\x1a\x03GMT", b"\x1a\x03+08"))
+    assert files.read("orc").rows == [{"v": row["v"].isoformat()} for row in table.to_pylist()]
 
 
 def test_an_absurd_length_is_refused_before_room_is_made_for_it(files: Files) -> None:
@@ -106,4 +119,4 @@ def test_an_absurd_length_is_refused_before_room_is_made_for_it(files: Files) ->
     whole, lengths = files.path("a.orc").read_bytes(), b"\x4e\x07\x81\x92\xa3\x84\x95\xa6\x87\x98"
     assert whole.count(lengths) == 1
     files.path("a.orc").write_bytes(whole.replace(lengths, b"\x34\x01\0\0\0\0\0\0\x00\x01"))
-    assert "`v` takes over 32 MiB in one row" in files.read("orc").error
+    assert "a value of its column `v` takes over 32 MiB" in files.read("orc").error

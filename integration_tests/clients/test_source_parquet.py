@@ -1,6 +1,7 @@
 """Parquet files from pyarrow and DuckDB, read by source-gcs."""
 
 import random
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -139,7 +140,7 @@ def test_every_encoding_is_decoded(files: Files, version: str) -> None:
     ],
     ids=str,
 )
-def test_a_page_too_large_to_hold_is_streamed(files: Files, options: dict) -> None:
+def test_a_page_of_many_megabytes_is_read(files: Files, options: dict) -> None:
     texts = words(12_000, 1000)
     column = [None if i % 5 == 0 else texts[i : i + i % 4] for i in range(len(texts) - 4)] * 2
     one_page = {"use_dictionary": False, "data_page_size": 1 << 30, "write_page_checksum": True}
@@ -147,7 +148,7 @@ def test_a_page_too_large_to_hold_is_streamed(files: Files, options: dict) -> No
     assert files.read("parquet").rows == rows
 
 
-def test_values_of_a_megabyte_are_read_from_a_dictionary_too_large_to_hold(files: Files) -> None:
+def test_values_of_a_megabyte_are_read_from_a_large_dictionary(files: Files) -> None:
     rows = write(files, {"v": [None if i % 9 == 0 else f"{i % 70:04}" * (MIB // 4) for i in range(90)]})
     assert files.read("parquet").rows == rows
 
@@ -159,7 +160,7 @@ def test_a_few_huge_rows_among_many_small_ones_are_each_read_once(files: Files) 
 
 
 def test_columns_that_do_not_fit_in_memory_together_are_joined_again(files: Files) -> None:
-    columns = {f"c{column}": [f"{column:03}{row:02}\n" * 9000 for row in range(24)] for column in range(85)}
+    columns = {f"c{column}": [f"{column:03}{row:02}\n" * 9000 for row in range(24)] for column in range(125)}
     rows = write(files, columns, use_dictionary=False)
     assert files.read("parquet").rows == rows
 
@@ -170,7 +171,7 @@ def test_thousands_of_columns_in_many_row_groups(files: Files) -> None:
     assert files.read("parquet", read_columns=["c2999"]).rows == [{"c2999": row["c2999"]} for row in rows]
 
 
-@pytest.mark.parametrize("size", [10, 10 * MIB], ids=["whole", "streamed"])
+@pytest.mark.parametrize("size", [10, 10 * MIB], ids=["small", "large"])
 def test_a_wrong_checksum_fails_only_a_sync_that_wants_the_column(files: Files, size: int) -> None:
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
     write(files, {"id": [1], "text": ["intact" + " " * size]}, **options)
@@ -179,9 +180,26 @@ def test_a_wrong_checksum_fails_only_a_sync_that_wants_the_column(files: Files, 
     assert files.read("parquet", read_columns=["id"]).rows == [{"id": 1}]
 
 
-def test_a_value_over_the_limit_is_refused(files: Files) -> None:
-    write(files, {"v": ["x" * 33 * MIB]})
-    assert "a value takes over 32 MiB" in files.read("parquet").error
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        (lambda: ["x" * MIB] * 129, "a page takes over 128 MiB"),
+        (lambda: ["x" * 65 * MIB], "row 1 takes over 64 MiB as JSON"),
+        (lambda: ["\1" * 11 * MIB], "row 1 takes over 64 MiB as JSON"),
+    ],
+    ids=["page", "value", "escapes"],
+)
+def test_a_page_or_a_record_over_its_limit_is_refused(files: Files, column: Callable, cause: str) -> None:
+    write(files, {"v": column()}, use_dictionary=False, data_page_size=1 << 30)
+    assert cause in files.read("parquet").error
+
+
+def test_a_list_that_repeats_a_dictionary_entry_without_end_is_a_bad_row(files: Files) -> None:
+    entries = pa.DictionaryArray.from_arrays(pa.array([1, *[0] * 100_000, 1], pa.int32()), ["x" * 500_000, "y"])
+    lists = pa.ListArray.from_arrays([0, 1, 100_001, 100_002], entries)
+    pq.write_table(pa.table({"v": lists}), files.path("a.parquet"), write_statistics=False)
+    assert "row 2 takes over 64 MiB as JSON" in files.read("parquet").error
+    assert files.read("parquet", validation_policy="Skip Record").rows == [{"v": ["y"]}] * 2
 
 
 def test_a_page_that_claims_absurdly_many_lengths_is_refused(files: Files) -> None:
@@ -198,6 +216,29 @@ def test_large_values_that_share_their_prefix_are_each_read_once(files: Files) -
     column = ["x" * MIB + str(i) for i in range(40)]
     rows = write(files, {"v": column}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
     assert files.read("parquet").rows == rows
+
+
+def with_footer(files: Files, change: Callable[[bytes], bytes]) -> None:
+    whole = files.path("a.parquet").read_bytes()
+    start = -8 - int.from_bytes(whole[-8:-4], "little")
+    footer = change(whole[start:-8])
+    files.path("a.parquet").write_bytes(whole[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+
+
+def test_a_list_in_place_of_the_bloom_filters_length_is_passed_over_as_dremio_needs(files: Files) -> None:
+    rows = write(files, {"v": [7, 8]}, use_dictionary=False, write_statistics=False)
+    # After the counts of pages, field 16 (a struct) gives way to field 15 as a list of one struct.
+    counts = b"\x1c\x15\x00\x15\x00\x15\x02\x00"
+    with_footer(files, lambda footer: footer.replace(counts + b"\x3c", counts + b"\x29\x1c"))
+    assert counts + b"\x29\x1c" in files.path("a.parquet").read_bytes()
+    assert files.read("parquet").rows == rows == pq.read_table(files.path("a.parquet")).to_pylist()
+
+
+def test_a_schema_deep_enough_to_overflow_the_stack_is_refused(files: Files) -> None:
+    write(files, {"v": [1]})
+    group = b"\x35\x02\x18\x01g\x15\x02\x00"
+    with_footer(files, lambda _: b"\x15\x02\x19\xfc\xc0\xb8\x02" + group * 40_000 + b"\x00")
+    assert "nest over 128 levels" in files.read("parquet").error
 
 
 def test_two_columns_of_one_name_are_refused(files: Files) -> None:

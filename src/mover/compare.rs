@@ -1,13 +1,9 @@
 //! Whether an object holds a file's content: by checksum where that can tell, and otherwise byte by byte.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
 use flate2::bufread::MultiGzDecoder;
-use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
-use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::compress::Compressor;
@@ -32,9 +28,9 @@ pub async fn holds(
         (true, Some(stored)) if compressed_checksum(content.clone()).await? == stored => return Ok(true),
         _ => {}
     }
-    let pieces = download(store, key, object.etag.as_deref(), 0..object.size, READ_AHEAD);
-    let (mut object, mut sink) =
-        (BufReader::with_capacity(256 * KIB, Download { pieces, piece: Bytes::new() }), ComparingSink(content));
+    let object = download(store, key, object.version(), 0..object.size, READ_AHEAD);
+    // `io::copy` hands a `BufReader`'s whole buffer to the sink, which reads the file once for each write.
+    let (mut object, mut sink) = (BufReader::with_capacity(256 * KIB, object), ComparingSink(content));
     let compared = spawn_blocking(move || {
         if gzip { io::copy(&mut MultiGzDecoder::new(object), &mut sink) } else { io::copy(&mut object, &mut sink) }
             .map(|_| sink.0.size() == 0)
@@ -49,22 +45,6 @@ async fn compressed_checksum(content: FileRange) -> Result<Checksum> {
         checksummer.update(&piece);
     }
     Ok(checksummer.finish())
-}
-
-/// A download as a `Read`, for a thread that may block.
-struct Download {
-    pieces: BoxStream<'static, Result<Bytes>>,
-    piece: Bytes,
-}
-
-impl Read for Download {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.piece.is_empty() {
-            self.piece =
-                Handle::current().block_on(self.pieces.try_next()).map_err(io::Error::other)?.unwrap_or_default();
-        }
-        (&mut self.piece).reader().read(buffer)
-    }
 }
 
 /// A sink that accepts the bytes of this range, and fails on any others.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::config::{Schema, Stream};
-use super::files::Files;
-use super::object::{Feed, for_each_file};
+use super::config::{SchemaSource, StreamConfig};
+use super::context::Source;
+use super::fetch::DownloadQueue;
+use super::listing;
+use super::listing::Files;
+use super::record::schema::{Columns, JsonType, add_column, nullable};
 use super::record::{DISCOVERED_COLUMNS, FILE_COLUMNS};
-use super::schema::{Columns, Kind, add_column, nullable};
-use super::{Source, filter};
 use crate::error::{Error, Failure, Result};
 use crate::protocol::output;
 use crate::store::Entry;
@@ -20,7 +21,7 @@ const MAX_MEMBERS: usize = 10;
 
 pub fn run(source: &Source) -> Result<()> {
     let streams: Vec<_> = source.config.streams.iter().collect();
-    let describe = |(stream, files): (&&Stream, Result<Files>)| {
+    let describe = |(stream, files): (&&StreamConfig, Result<Files>)| {
         let mut described = json!({
             "name": stream.name,
             "json_schema": json_schema(source, stream, &files?)?,
@@ -40,26 +41,26 @@ pub fn run(source: &Source) -> Result<()> {
     Ok(())
 }
 
-pub fn json_schema(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Result<Value> {
+pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>]) -> Result<Value> {
     let object = |columns: Columns| json!({"type": "object", "properties": Map::from_iter(columns)});
-    let file_columns = FILE_COLUMNS.map(|name| (name.into(), Kind::String.schema()));
+    let file_columns = FILE_COLUMNS.map(|name| (name.into(), JsonType::String.schema()));
     let found = match (&stream.schema, stream.format.fixed_columns()) {
         (_, Some(fixed)) if source.config.is_raw => return Ok(object(all_nullable(fixed))),
-        (Schema::None, _) => None,
-        (Schema::Given(given), _) => Some(given.clone()),
+        (SchemaSource::None, _) => None,
+        (SchemaSource::Given(given), _) => Some(given.clone()),
         (_, Some(fixed)) => Some(all_nullable(fixed)),
         _ if files.is_empty() => None,
-        (Schema::Newest(count), _) => Some(infer(source, stream, &files[files.len().saturating_sub(*count)..])?),
-        (Schema::FirstFound, _) => {
+        (SchemaSource::Newest(count), _) => Some(infer(source, stream, &files[files.len().saturating_sub(*count)..])?),
+        (SchemaSource::FirstFound, _) => {
             let first = files.iter().min_by_key(|file| &file.key).cloned();
             Some(infer(source, stream, first.as_slice())?)
         }
     };
     let Some(mut columns) = found else {
-        return Ok(object([("data".into(), Kind::Object.schema())].into_iter().chain(file_columns).collect()));
+        return Ok(object([("data".into(), JsonType::Object.schema())].into_iter().chain(file_columns).collect()));
     };
-    let partitions = files.iter().filter(|_| stream.parses_partitions).flat_map(|file| filter::partitions(&file.key));
-    columns.extend(partitions.map(|(name, _)| (name, nullable(Kind::String.schema()))));
+    let partitions = files.iter().filter(|_| stream.parses_partitions).flat_map(|file| listing::partitions(&file.key));
+    columns.extend(partitions.map(|(name, _)| (name, nullable(JsonType::String.schema()))));
     if let Some(wanted) = &stream.read_columns {
         let is_added =
             |name: &str| FILE_COLUMNS.contains(&name) || stream.extra_columns.iter().any(|(extra, _)| extra == name);
@@ -71,7 +72,7 @@ pub fn json_schema(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Re
         }
         columns.retain(|name, _| wanted.contains(name));
     }
-    columns.extend(stream.extra_columns.iter().map(|(name, _)| (name.clone(), nullable(Kind::String.schema()))));
+    columns.extend(stream.extra_columns.iter().map(|(name, _)| (name.clone(), nullable(JsonType::String.schema()))));
     columns.retain(|name, _| !FILE_COLUMNS.contains(&name.as_str()));
     let names: Vec<_> = columns.keys().cloned().collect();
     columns.extend(file_columns);
@@ -82,17 +83,18 @@ pub fn json_schema(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Re
 
 /// A column that was only ever null is taken as text, which holds whatever comes later.
 fn all_nullable(columns: Columns) -> Columns {
-    let widen = |schema| nullable(if schema == Kind::Null.schema() { Kind::String.schema() } else { schema });
+    let widen = |schema| nullable(if schema == JsonType::Null.schema() { JsonType::String.schema() } else { schema });
     columns.into_iter().map(|(name, schema)| (name, widen(schema))).collect()
 }
 
 /// A file that cannot be parsed is left out, since a sync will name it anyway.
-fn infer(source: &Source, stream: &Stream, files: &[Arc<Entry>]) -> Result<Columns> {
+fn infer(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>]) -> Result<Columns> {
     let (mut columns, mut failures) = (Columns::new(), Vec::new());
     for file in files {
         let (object, mut members) = (source.object(file, &source.stop), 0);
-        let mut feed = Feed::new(vec![object.clone()], stream.format.access(), Feed::GLANCE);
-        let result = for_each_file(&mut feed, &object, &mut |label, input| {
+        let mut queue =
+            DownloadQueue::new(std::slice::from_ref(&object), stream.format.access(), DownloadQueue::SAMPLE_READ);
+        let result = queue.read_next(&mut |label, input| {
             stream
                 .format
                 .columns(input)?

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::config::Stream;
-use super::object::{Feed, for_each_file, read_up_to};
+use super::config::StreamConfig;
+use super::context::Source;
+use super::fetch::{DownloadQueue, read_up_to};
 use super::record::{FILE_COLUMNS, Selection};
 use super::scan::{Event, Scan};
-use super::{Source, discover, files};
+use super::{discover, listing};
 use crate::error::{Error, Result};
 use crate::protocol::output::list;
 use crate::store::Entry;
@@ -34,9 +35,10 @@ pub fn check(source: &Source) -> Result<()> {
         let newest = &files[files.len().checked_sub(1).ok_or_else(|| no_files(stream))?..];
         if source.config.is_raw {
             let object = source.object(&newest[0], &source.stop);
-            let mut feed = Feed::new(vec![object.clone()], stream.format.access(), Feed::GLANCE);
-            return for_each_file(&mut feed, &object, &mut |_, input| {
-                read_up_to(&mut input.stream(), 1, &mut Vec::new()).map(|_| Break(()))
+            let mut queue =
+                DownloadQueue::new(std::slice::from_ref(&object), stream.format.access(), DownloadQueue::SAMPLE_READ);
+            return queue.read_next(&mut |_, input| {
+                read_up_to(&mut input.content.stream()?, 1, &mut Vec::new()).map(|_| Break(()))
             });
         }
         first_rows(source, stream, &Value::Null, newest, 1).map(drop)
@@ -58,7 +60,7 @@ pub fn preview(source: &Source, only: Option<&str>) -> Result<()> {
         let schema = discover::json_schema(source, stream, &files);
         files.retain(|file| stream.filter.is_in_shard(file));
         let bytes = indicatif::BinaryBytes(files.iter().map(|file| file.size).sum());
-        let describe = |file: &Arc<Entry>| vec![file.key.clone(), file.size.to_string(), files::timestamp(file)];
+        let describe = |file: &Arc<Entry>| vec![file.key.clone(), file.size.to_string(), listing::timestamp(file)];
         let title = format!("Stream `{}`: {} file(s), {bytes}", stream.name, files.len());
         show(&title, &["file", "bytes", "modified"], files.iter().take(SHOWN).map(describe));
 
@@ -80,7 +82,7 @@ pub fn preview(source: &Source, only: Option<&str>) -> Result<()> {
     })
 }
 
-fn no_files(stream: &Stream) -> Error {
+fn no_files(stream: &StreamConfig) -> Error {
     Error::config(format!(
         "No file matches stream `{}`. Check its `globs`, which cover the whole name without the bucket (`*` stops at `/`, `**` does not), its other filters and `start_date`.",
         stream.name
@@ -89,7 +91,7 @@ fn no_files(stream: &Stream) -> Error {
 
 fn first_rows(
     source: &Source,
-    stream: &Stream,
+    stream: &StreamConfig,
     schema: &Value,
     files: &[Arc<Entry>],
     count: usize,
@@ -103,7 +105,12 @@ fn first_rows(
         data: Row,
     }
     let mut rows = Vec::new();
-    let scan = Scan { source, stream, selection: Selection::new(stream, schema).into(), ahead: Feed::GLANCE };
+    let scan = Scan {
+        source,
+        stream,
+        selection: Selection::new(stream.selection_options(), schema).into(),
+        ahead: DownloadQueue::SAMPLE_READ,
+    };
     scan.run(files, |event| {
         if let Event::Records(_, chunk) = event {
             for message in

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
 
-use super::config::{AfterSync, Stream};
-use super::files::Files;
+use super::config::{PostSyncAction, StreamConfig};
+use super::context::Source;
+use super::listing::Files;
+use super::post_sync;
 use super::state::{History, States, read_states};
 use super::sync::{Status, StreamSync, report_status};
-use super::{Source, after_sync};
 use crate::error::{Error, Failure, Result};
 use crate::protocol::catalog::Catalog;
 use crate::protocol::output;
@@ -25,8 +26,8 @@ struct Run<'a> {
     source: &'a Source,
     options: Options<'a>,
     syncs: Vec<StreamSync<'a>>,
-    /// These streams may still want files that another one has read.
-    failed: Vec<&'a Stream>,
+    /// These streams may still want files that another one has read, so they keep those from being deleted.
+    failed: Vec<&'a StreamConfig>,
 }
 
 /// A stream that fails reports its own error, and the others go on.
@@ -59,7 +60,7 @@ pub fn run(source: &Source, options: Options) -> Result<ExitCode> {
 }
 
 impl<'a> Run<'a> {
-    /// Whether to scan again.
+    /// Pauses between two scans, and returns whether to scan again.
     fn wait(&self) -> bool {
         let pause = tokio::time::timeout(self.source.config.scan_interval, self.source.stop.cancelled());
         Handle::current().block_on(pause).is_err() && output::ensure_open().is_ok()
@@ -73,7 +74,7 @@ impl<'a> Run<'a> {
         for (stream, files) in streams.iter().zip(&mut listings) {
             files.iter_mut().for_each(|files| files.retain(|file| stream.filter.is_in_shard(file)));
         }
-        if let Err(error) = self.tidy(states, &streams, &listings) {
+        if let Err(error) = self.apply_post_sync_actions(states, &streams, &listings) {
             output::warn(&format!("Deleting and backing up are left for later. {error}"));
         }
         for (mut sync, files) in std::mem::take(&mut self.syncs).into_iter().zip(listings) {
@@ -91,8 +92,13 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn tidy(&self, states: Option<States>, streams: &[&Stream], listings: &[Result<Files>]) -> Result<()> {
-        if self.syncs.iter().all(|sync| sync.stream.after_sync == AfterSync::Keep) {
+    fn apply_post_sync_actions(
+        &self,
+        states: Option<States>,
+        streams: &[&StreamConfig],
+        listings: &[Result<Files>],
+    ) -> Result<()> {
+        if self.syncs.iter().all(|sync| sync.stream.post_sync == PostSyncAction::Keep) {
             return Ok(());
         }
         let states = states.map_or_else(|| self.options.state.map_or(Ok(States::new()), read_states), Ok)?;
@@ -101,9 +107,9 @@ impl<'a> Run<'a> {
             // A stream that has failed, or that reads everything each time, still needs all its files.
             let state =
                 states.get(&stream.name).filter(|_| self.syncs.get(index).is_some_and(|sync| sync.is_incremental));
-            delivered.push((*stream, History::new(&stream.name, state)?.judge(files.clone()?, stream.lateness)));
+            delivered.push((*stream, History::new(&stream.name, state)?.classify(files.clone()?, stream.lateness)));
         }
-        self.source.wait(after_sync::run(&*self.source.store, &delivered).map(Ok))
+        self.source.wait(post_sync::run(&*self.source.store, &delivered).map(Ok))
     }
 
     fn end(&mut self, sync: StreamSync<'a>, result: Result<()>) {
@@ -114,7 +120,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn fail(&mut self, stream: &'a Stream, error: Error) {
+    fn fail(&mut self, stream: &'a StreamConfig, error: Error) {
         report_status(&stream.name, Status::Incomplete);
         output::report_stream_error(&stream.name, &error);
         self.failed.push(stream);

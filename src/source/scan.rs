@@ -7,10 +7,11 @@ use std::sync::mpsc::SyncSender;
 use indexmap::IndexMap;
 use tokio::runtime::Handle;
 
-use super::config::Stream;
-use super::object::{Feed, Object, for_each_file};
-use super::record::{self, Chunk, Records, Selection, Shape, Step};
-use super::{Source, files, filter};
+use super::config::StreamConfig;
+use super::context::Source;
+use super::fetch::{DownloadQueue, Object};
+use super::listing;
+use super::record::{self, Chunk, RecordSink, RecordTemplate, Selection, Step};
 use crate::error::{Error, Result};
 use crate::store::Entry;
 use crate::store::gcs::encode_path;
@@ -24,7 +25,7 @@ pub enum Event<'a> {
 
 pub struct Scan<'a> {
     pub source: &'a Source,
-    pub stream: &'a Stream,
+    pub stream: &'a StreamConfig,
     pub selection: Arc<Selection>,
     /// The bytes to download ahead.
     pub ahead: usize,
@@ -35,14 +36,14 @@ impl Scan<'_> {
     pub fn run(&self, files: &[Arc<Entry>], mut take: impl FnMut(Event) -> Result<ControlFlow<()>>) -> Result<()> {
         let stop = self.source.stop.child_token();
         let objects: Vec<_> = files.iter().map(|entry| self.source.object(entry, &stop)).collect();
-        let mut feed = Feed::new(objects.clone(), self.stream.format.access(), self.ahead);
+        let mut queue = DownloadQueue::new(&objects, self.stream.format.access(), self.ahead);
         let ((sender, steps), runtime) = (record::steps(), Handle::current());
         std::thread::scope(|scope| {
             let objects = &objects;
             let walk = move || {
                 let _context = runtime.enter();
                 for object in objects {
-                    let step = self.read(&mut feed, object, &sender).map_or_else(Step::Failure, |()| Step::FileEnd);
+                    let step = self.read(&mut queue, object, &sender).map_or_else(Step::Failure, |()| Step::FileEnd);
                     let is_failure = matches!(step, Step::Failure(_));
                     if sender.send(step).is_err() || is_failure {
                         return;
@@ -74,19 +75,19 @@ impl Scan<'_> {
         })
     }
 
-    fn read(&self, feed: &mut Feed, object: &Arc<Object>, steps: &SyncSender<Step>) -> Result<()> {
+    fn read(&self, queue: &mut DownloadQueue, object: &Arc<Object>, steps: &SyncSender<Step>) -> Result<()> {
         let (config, key) = (&self.source.config, &object.entry.key);
         let url = match config.has_https_urls {
             true => format!("https://storage.googleapis.com/{}/{}", config.bucket, encode_path(key)),
             false => object.uri.clone(),
         };
-        let partitions = filter::partitions(key).filter(|_| self.stream.parses_partitions);
+        let partitions = listing::partitions(key).filter(|_| self.stream.parses_partitions);
         let extra = self.stream.extra_columns.iter().map(|(name, value)| (name.clone(), Some(value.clone())));
         let constants: IndexMap<_, _> = partitions.chain(extra).collect();
-        let file = [files::timestamp(&object.entry), url];
-        let shape = Arc::new(Shape::new(&self.stream.name, self.selection.clone(), file, constants));
-        for_each_file(feed, object, &mut |label, input| {
-            self.stream.format.read(input, &mut Records::new(shape.clone(), label, steps)).map(Continue)
+        let file = [listing::timestamp(&object.entry), url];
+        let template = Arc::new(RecordTemplate::new(&self.stream.name, self.selection.clone(), file, constants));
+        queue.read_next(&mut |label, input| {
+            self.stream.format.read(input, &mut RecordSink::new(template.clone(), label, steps)).map(Continue)
         })
     }
 }

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Source;
-use super::config::{AfterSync, Stream};
-use super::files::Files;
-use super::object::Feed;
-use super::record::{Notes, Selection};
+use super::config::{PostSyncAction, StreamConfig};
+use super::context::Source;
+use super::fetch::DownloadQueue;
+use super::fetch::interrupted;
+use super::listing::Files;
+use super::record::{Selection, Warnings};
 use super::scan::{Event, Scan};
-use super::state::{History, Progress, Standing};
-use super::stop::interrupted;
+use super::state::{FileStatus, History, Progress};
 use crate::error::{Error, Result};
 use crate::protocol::catalog::{ConfiguredStream, SyncMode};
 use crate::protocol::output;
@@ -32,13 +32,13 @@ pub enum Status {
 
 pub struct StreamSync<'a> {
     source: &'a Source,
-    pub stream: &'a Stream,
+    pub stream: &'a StreamConfig,
     pub is_incremental: bool,
     selection: Arc<Selection>,
     sync_id: Option<i64>,
     follows: bool,
     history: History,
-    /// That of the last scan.
+    /// The progress of the last scan.
     progress: Option<Progress>,
     /// Whether some scan has read all its files.
     has_caught_up: bool,
@@ -56,14 +56,14 @@ pub fn report_status(stream: &str, status: Status) {
 impl<'a> StreamSync<'a> {
     pub fn new(
         source: &'a Source,
-        stream: &'a Stream,
+        stream: &'a StreamConfig,
         configured: &ConfiguredStream,
         state: Option<&Value>,
         follows: bool,
     ) -> Result<Self> {
         let is_incremental = configured.sync_mode != Some(SyncMode::FullRefresh);
         let needs_history = [
-            ("post_sync_action", stream.after_sync != AfterSync::Keep),
+            ("post_sync_action", stream.post_sync != PostSyncAction::Keep),
             ("start_mode", stream.starts_at_latest && !follows),
         ];
         if let Some((option, _)) = needs_history.iter().find(|(_, is_set)| *is_set && !is_incremental) {
@@ -87,7 +87,7 @@ impl<'a> StreamSync<'a> {
             source,
             stream,
             is_incremental,
-            selection: Selection::new(stream, &schema).into(),
+            selection: Selection::new(stream.selection_options(), &schema).into(),
             sync_id,
             follows,
             history: if is_incremental || history.is_of_sync(sync_id) { history } else { History::default() },
@@ -101,20 +101,20 @@ impl<'a> StreamSync<'a> {
 
     /// Reads those of the listed files that are new. Under `--follow`, a signal lets the file at hand be finished.
     pub fn read(&mut self, files: Files) -> Result<()> {
-        self.stream.format.admit(&files)?;
+        self.stream.format.check_files(&files)?;
         let is_first = self.progress.is_none();
         if let Some(last) = self.progress.take() {
             self.history = History::new(&self.stream.name, Some(&last.state(self.sync_id)))?;
         }
-        let mut progress = self.history.judge(files, self.stream.lateness);
+        let mut progress = self.history.classify(files, self.stream.lateness);
         let starts_here = self.stream.starts_at_latest && self.history.is_empty();
         if starts_here {
             progress.pass_over_all();
         }
-        let mut notes = Notes::default();
-        let result = self.read_unread(&mut progress, &mut notes);
-        notes.report(&self.stream.name);
-        self.has_caught_up |= progress.with_standing(Standing::Unread).next().is_none();
+        let mut warnings = Warnings::default();
+        let result = self.read_unread(&mut progress, &mut warnings);
+        warnings.report(&self.stream.name);
+        self.has_caught_up |= progress.with_status(FileStatus::Unread).next().is_none();
         if self.follows && (self.files > self.checkpoint.2 || (is_first && starts_here)) {
             self.send_state(&progress);
         }
@@ -122,15 +122,19 @@ impl<'a> StreamSync<'a> {
         result
     }
 
-    fn read_unread(&mut self, progress: &mut Progress, notes: &mut Notes) -> Result<()> {
+    fn read_unread(&mut self, progress: &mut Progress, warnings: &mut Warnings) -> Result<()> {
         let (places, unread): (Vec<_>, Files) =
-            progress.with_standing(Standing::Unread).map(|(at, file)| (at, file.clone())).unzip();
+            progress.with_status(FileStatus::Unread).map(|(at, file)| (at, file.clone())).unzip();
         let stop = &self.source.stop;
         if stop.is_cancelled() {
             return Ok(());
         }
-        let scan =
-            Scan { source: self.source, stream: self.stream, selection: self.selection.clone(), ahead: Feed::FULL };
+        let scan = Scan {
+            source: self.source,
+            stream: self.stream,
+            selection: self.selection.clone(),
+            ahead: DownloadQueue::FULL_READ,
+        };
         let mut places = places.into_iter();
         scan.run(&unread, |event| {
             let may_stop = !self.follows || matches!(event, Event::FileEnd);
@@ -141,10 +145,10 @@ impl<'a> StreamSync<'a> {
                     }
                     output::send_lines(&chunk.lines);
                     self.records += chunk.records;
-                    notes.add(file, chunk.notes);
+                    warnings.add(file, chunk.warnings);
                 }
                 Event::FileEnd => {
-                    places.next().into_iter().for_each(|at| progress.standings[at] = Standing::Read);
+                    places.next().into_iter().for_each(|at| progress.statuses[at] = FileStatus::Read);
                     self.files += 1;
                 }
             }

@@ -57,7 +57,7 @@ pub struct Entry {
     pub modified: Option<DateTime<Utc>>,
     /// Only GCS itself tells it.
     pub generation: Option<u64>,
-    /// Opaque. It pins a read to this version.
+    /// Opaque.
     pub etag: Option<String>,
 }
 
@@ -134,11 +134,11 @@ pub trait Store: Send + Sync {
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
     /// The stored bytes of a range that is not empty, or fewer if the object ends first; `None` if there is no object.
-    /// It fails with `Changed` if the object no longer has this `etag`.
-    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>>;
+    /// It fails with `Changed` if the object is no longer this version.
+    async fn read(&self, key: &str, version: Option<&Version>, range: Range<u64>) -> Result<Option<Bytes>>;
 
-    /// All the stored bytes, verified; `None` if there is no object with this `etag`.
-    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>>;
+    /// All the stored bytes, verified; `None` if there is no object of this version.
+    async fn read_whole(&self, key: &str, version: Option<&Version>) -> Result<Option<(ObjectInfo, Bytes)>>;
 
     /// Returns false, and copies nothing, if the object is no longer the version that was listed.
     async fn copy_version(&self, from: &Entry, to: &str) -> Result<bool>;

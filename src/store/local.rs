@@ -262,8 +262,8 @@ impl Store for LocalStore {
         .await
     }
 
-    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>> {
-        let path = self.path(key);
+    async fn read(&self, key: &str, version: Option<&Version>, range: Range<u64>) -> Result<Option<Bytes>> {
+        let (path, etag) = (self.path(key), version.and_then(|version| version.etag.as_deref()));
         let read = self.blocking(move |_| {
             let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
             let facts = file.metadata()?;
@@ -280,11 +280,11 @@ impl Store for LocalStore {
         }
     }
 
-    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>> {
+    async fn read_whole(&self, key: &str, version: Option<&Version>) -> Result<Option<(ObjectInfo, Bytes)>> {
         loop {
-            let is_wanted = |object: &ObjectInfo| etag.is_none() || object.etag.as_deref() == etag;
+            let is_wanted = |object: &ObjectInfo| version.is_none_or(|version| version.etag == object.etag);
             let Some(object) = self.head(key).await?.filter(is_wanted) else { return Ok(None) };
-            match self.read(key, object.etag.as_deref(), 0..object.size).await {
+            match self.read(key, Some(&object.version()), 0..object.size).await {
                 Err(StoreError::Changed) => {}
                 read => return Ok(read?.map(|bytes| (object, bytes))),
             }

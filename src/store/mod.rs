@@ -14,7 +14,7 @@ mod upload;
 
 pub use checksum::{Checksum, Checksummer, sha256_hex};
 pub use config::StoreConfig;
-pub use download::{ReadAhead, download, read_exactly, replaced};
+pub use download::{PieceReader, ReadAhead, download, read_exactly, replaced};
 pub use error::{Result, StoreError};
 pub use interface::{Attributes, Entry, Metadata, ObjectInfo, Page, Part, Precondition, Store, UploadId, Version};
 pub use listing::Listing;

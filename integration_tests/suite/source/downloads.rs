@@ -57,6 +57,14 @@ fn a_bucket_that_gives_no_checksums_can_be_read() {
 }
 
 #[test]
+fn a_download_names_its_generation_and_not_its_etag() {
+    concurrently(small_and_large(), |(source, ids)| {
+        assert_eq!(source.read().ids(), ids);
+        assert!(source.gcs().calls_of(Op::Get).iter().all(|call| !call.headers.contains_key("if-match")));
+    });
+}
+
+#[test]
 fn two_versions_of_a_file_are_never_mixed() {
     let longer = large_csv().0.replace('\n', "\nnew") + "x,y\n";
     concurrently(

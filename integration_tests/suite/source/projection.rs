@@ -14,10 +14,14 @@ const COLUMNS: usize = 200;
 
 /// Sources of one file of 5 MB, in which only `c0` to `c9` are wanted, and the values of `c0`.
 fn sources() -> [(Source, Vec<i64>); 2] {
+    sources_of(GROUPS, GROUP_ROWS, COLUMNS)
+}
+
+fn sources_of(groups: usize, rows: usize, columns: usize) -> [(Source, Vec<i64>); 2] {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut column = || Arc::new(Int64Array::from_iter_values((0..GROUP_ROWS).map(|_| rng.i64(..) / 4))) as ArrayRef;
-    let mut group = || RecordBatch::try_from_iter((0..COLUMNS).map(|at| (format!("c{at}"), column()))).unwrap();
-    let groups: Vec<_> = (0..GROUPS).map(|_| group()).collect();
+    let mut column = || Arc::new(Int64Array::from_iter_values((0..rows).map(|_| rng.i64(..) / 4))) as ArrayRef;
+    let mut group = || RecordBatch::try_from_iter((0..columns).map(|at| (format!("c{at}"), column()))).unwrap();
+    let groups: Vec<_> = (0..groups).map(|_| group()).collect();
     let (mut parquet, mut orc, schema) = (Vec::new(), Vec::new(), groups[0].schema());
     let mut parquet_writer = parquet::arrow::ArrowWriter::try_new(&mut parquet, schema.clone(), None).unwrap();
     let mut orc_writer = orc_rust::ArrowWriterBuilder::new(&mut orc, schema).try_build().unwrap();
@@ -57,6 +61,18 @@ fn later_groups_are_asked_for_before_the_first_has_come() {
         source.gcs().script(|call| (call.op == Op::Get && bytes_asked(call) < 50_000).then_some(Fault::Stall));
         let _reading = Process::start(source.read_command(&source.open_catalog(), &[]));
         wait_until("every group is asked for", || source.gcs().calls_of(Op::Get).len() >= GROUPS);
+    });
+}
+
+#[test]
+fn a_file_whose_columns_are_all_wanted_is_checked_against_its_checksum() {
+    concurrently(sources_of(1, 200_001, 2), |(source, values)| {
+        // The fault flips the middle bit of a reply. That is inside a value, so only the checksum can show it.
+        let mut fault = Some(Fault::CorruptReply);
+        source.gcs().script(move |call| fault.take_if(|_| call.op == Op::Get && bytes_asked(call) > 200_000));
+        let failed = source.read();
+        assert_mentions(&failed.failed(TRANSIENT_ERROR), &["in/a", "CRC32C"]);
+        assert_eq!(source.read_after(&failed).rows().len(), values.len());
     });
 }
 

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use serde_json::json;
 
-use super::{Access, Format};
 use crate::error::{Error, Result};
 use crate::protocol::staging_folder;
-use crate::source::files::timestamp;
-use crate::source::object::Input;
-use crate::source::record::Records;
-use crate::source::schema::{Columns, Kind};
+use crate::source::fetch::Input;
+use crate::source::fetch::{Access, read_error};
+use crate::source::format::interface::Format;
+use crate::source::listing::timestamp;
+use crate::source::record::RecordSink;
+use crate::source::record::schema::{Columns, JsonType};
 use crate::store::Entry;
 
 /// Airbyte's limit, which its staging volume is sized for.
@@ -40,7 +41,9 @@ impl Format for Raw {
     fn fixed_columns(&self) -> Option<Columns> {
         let names = ["folder", "file_name", "bytes", "source_uri", "id", "created_at", "updated_at", "mime_type"];
         Some(
-            names.map(|name| (name.into(), if name == "bytes" { Kind::Integer } else { Kind::String }.schema())).into(),
+            names
+                .map(|name| (name.into(), if name == "bytes" { JsonType::Integer } else { JsonType::String }.schema()))
+                .into(),
         )
     }
 
@@ -48,7 +51,7 @@ impl Format for Raw {
         Access::Packed
     }
 
-    fn admit(&self, files: &[Arc<Entry>]) -> Result<()> {
+    fn check_files(&self, files: &[Arc<Entry>]) -> Result<()> {
         let mut by_name = HashMap::new();
         let twins = files.iter().find_map(|file| Some((by_name.insert(split(&file.key).1, &file.key)?, &file.key)));
         match twins.filter(|_| !self.keeps_folders) {
@@ -59,21 +62,21 @@ impl Format for Raw {
         }
     }
 
-    fn read(&self, input: Input, records: &mut Records) -> Result<()> {
-        let (object, entry) = (input.object, &input.object.entry);
+    fn read(&self, input: Input, sink: &mut RecordSink) -> Result<()> {
+        let Input { entry, uri, content, .. } = input;
         if entry.size > MAX_FILE_SIZE {
             return Err(too_large());
         }
         let (folder, name) = split(&entry.key);
         let relative = if self.keeps_folders { &entry.key } else { name };
         let staged = Staged::new(relative);
-        let size = staged.fill(input.stream())?;
+        let size = staged.fill(content.stream()?)?;
         let time = timestamp(entry);
         let data = json!({
             "folder": format!("/b/{}/o/{folder}", self.bucket).trim_end_matches('/'),
             "file_name": name,
             "bytes": size,
-            "source_uri": object.uri,
+            "source_uri": uri,
             "id": entry.generation.map(|generation| format!("{}/{}/{generation}", self.bucket, entry.key)),
             "created_at": time,
             "updated_at": time,
@@ -83,7 +86,7 @@ impl Format for Raw {
             json!({"staging_file_url": staged.path, "file_size_bytes": size, "source_file_relative_path": relative});
         let now = chrono::Utc::now().timestamp_millis();
         let record = json!({"stream": self.stream, "data": data, "emitted_at": now, "file_reference": reference});
-        records.batch()?.message(&json!({"type": "RECORD", "record": record}))
+        sink.writer()?.message(&json!({"type": "RECORD", "record": record}))
     }
 }
 
@@ -117,7 +120,7 @@ fn copy(mut content: impl BufRead, path: &Path) -> Result<u64> {
     let create = || path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
     let (mut file, mut size) = (create().map_err(unwritable)?, 0);
     loop {
-        let piece = content.fill_buf().map_err(Input::error)?;
+        let piece = content.fill_buf().map_err(read_error)?;
         let len = piece.len();
         size += len as u64;
         match len {

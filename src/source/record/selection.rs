@@ -3,28 +3,34 @@
 use hashbrown::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::Column;
-use super::shape::FILE_COLUMNS;
-use crate::source::config::{Schema, Stream};
-use crate::source::schema::Kinds;
+use super::column::{Column, FILE_COLUMNS};
+use super::schema::JsonTypes;
 
 /// Deselecting a column only removes its property. This list in the schema tells such a column from a new one.
 pub const DISCOVERED_COLUMNS: &str = "discovered_columns";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
+pub enum ValidationPolicy {
     Emit,
     Skip,
     WaitForDiscover,
 }
 
+/// What a stream's config adds to its catalog.
+pub struct SelectionOptions<'a> {
+    pub policy: ValidationPolicy,
+    pub is_schemaless: bool,
+    /// Whether the types come from `input_schema`, not from inference.
+    pub is_typed_by_user: bool,
+    pub read_columns: Option<&'a [String]>,
+}
+
 pub struct Selection {
-    pub(super) policy: Policy,
+    pub(super) policy: ValidationPolicy,
     pub(super) is_schemaless: bool,
-    /// Whether the types were given by the user, not guessed.
     pub(super) is_typed_by_user: bool,
     declared: HashMap<String, Column>,
-    /// `None` where two declared names differ only in case.
+    /// The declared name for each name in lower case. It is `None` where two of them differ only in case.
     by_lowercase: HashMap<String, Option<String>>,
     deselected: HashSet<String>,
     read_columns: Option<HashSet<String>>,
@@ -32,7 +38,7 @@ pub struct Selection {
     is_whole: bool,
 }
 
-pub(super) enum Verdict {
+pub(super) enum ColumnStatus {
     Wanted(Column),
     Unwanted,
     /// The catalog does not know it.
@@ -41,16 +47,16 @@ pub(super) enum Verdict {
 
 impl Selection {
     /// `schema` is the stream's in the catalog.
-    pub fn new(stream: &Stream, schema: &Value) -> Self {
+    pub fn new(options: SelectionOptions, schema: &Value) -> Self {
+        let SelectionOptions { policy, is_schemaless, is_typed_by_user, read_columns } = options;
         let properties = schema["properties"].as_object().into_iter().flatten();
         let properties = properties.filter(|(name, _)| !FILE_COLUMNS.contains(&name.as_str()));
         let mut declared: HashMap<_, _> =
             properties.map(|(name, schema)| (name.clone(), Column::new(name, schema))).collect();
         let discovered = schema[DISCOVERED_COLUMNS].as_array();
-        let is_typed_by_user = matches!(stream.schema, Schema::Given(_));
         // A stream that had no files when it was discovered has this schema, and its rows must not be lost.
         let is_wrapper = declared.len() == 1 && schema["properties"]["data"]["type"] == "object" && !is_typed_by_user;
-        let is_schemaless = is_wrapper || matches!(stream.schema, Schema::None);
+        let is_schemaless = is_wrapper || is_schemaless;
         if is_schemaless {
             declared.clear();
         }
@@ -62,14 +68,14 @@ impl Selection {
         }
 
         Self {
-            policy: stream.policy,
+            policy,
             is_schemaless,
             is_typed_by_user,
             is_whole: discovered.is_some() && deselected.is_empty(),
             declared,
             by_lowercase,
             deselected,
-            read_columns: stream.read_columns.as_ref().map(|names| names.iter().cloned().collect()),
+            read_columns: read_columns.map(|names| names.iter().cloned().collect()),
         }
     }
 
@@ -79,7 +85,7 @@ impl Selection {
     }
 
     pub(super) fn validates(&self) -> bool {
-        self.policy != Policy::Emit && !self.is_open()
+        self.policy != ValidationPolicy::Emit && !self.is_open()
     }
 
     /// Under a strict policy a new column is passed on, for validation to find.
@@ -87,19 +93,19 @@ impl Selection {
         self.is_whole || self.validates()
     }
 
-    pub(super) fn judge(&self, name: &str) -> Verdict {
+    pub(super) fn classify(&self, name: &str) -> ColumnStatus {
         if self.deselected.contains(name) || self.read_columns.as_ref().is_some_and(|names| !names.contains(name)) {
-            return Verdict::Unwanted;
+            return ColumnStatus::Unwanted;
         }
         match self.declared.get(name) {
-            Some(column) => Verdict::Wanted(column.clone()),
-            None if self.is_open() => Verdict::Wanted(Column::new(name, &Value::Null)),
-            None => Verdict::New,
+            Some(column) => ColumnStatus::Wanted(column.clone()),
+            None if self.is_open() => ColumnStatus::Wanted(Column::new(name, &Value::Null)),
+            None => ColumnStatus::New,
         }
     }
 
-    pub(super) fn kinds(&self, name: &str) -> Option<Kinds> {
-        self.declared.get(name).map(|column| column.kinds)
+    pub(super) fn types(&self, name: &str) -> Option<JsonTypes> {
+        self.declared.get(name).map(|column| column.types)
     }
 
     /// The catalog's name for a column that it knows only in another letter case.

@@ -16,34 +16,35 @@ const VERSION: u64 = 1;
 /// By the name of their stream.
 pub type States = HashMap<String, Value>;
 
-pub enum Saved {
-    Own(Own),
+pub enum SavedState {
+    OwnState(OwnState),
     Upstream(UpstreamHistory),
 }
 
-pub struct Own {
+pub struct OwnState {
     /// Sorted.
     pub ids: Vec<u64>,
-    pub folds: Vec<Fold>,
+    pub buckets: Vec<HistoryBucket>,
     /// No file up to this version is known to have been read.
     pub passed_over_until: u64,
     /// That of the full refresh that may resume from this state.
     pub sync_id: Option<i64>,
 }
 
-/// The files after those of the fold before, up to a time and id.
-pub struct Fold {
+/// Stands for the files after those of the bucket before, up to a time and id. The saved state calls it a fold.
+pub struct HistoryBucket {
     pub last: (i64, u64),
     pub count: u64,
     pub sum: u64,
 }
 
-/// Large numbers are text, since some who pass a state on read numbers as doubles.
+/// Large numbers are text, since some programs that pass a state on read numbers as doubles.
 #[derive(Serialize, Deserialize)]
-struct Written {
+struct StateJson {
     version: u64,
     files: String,
-    folds: String,
+    #[serde(rename = "folds")]
+    buckets: String,
     passed_over_until: String,
     sync_id: Option<String>,
 }
@@ -73,7 +74,7 @@ pub fn read_states(path: &Path) -> Result<States> {
     messages.iter().map(entry).collect()
 }
 
-impl Saved {
+impl SavedState {
     pub fn decode(stream: &str, state: &Value) -> Result<Option<Self>> {
         let damaged = || {
             Error::config(format!(
@@ -84,7 +85,7 @@ impl Saved {
             (Some(version), _) if version.as_u64() > Some(VERSION) => Err(Error::config(format!(
                 "The state of stream `{stream}` was written by a newer release of source-gcs. Upgrade to it."
             ))),
-            (Some(_), _) => Own::decode(state).map(Self::Own).map(Some).ok_or_else(damaged),
+            (Some(_), _) => OwnState::decode(state).map(Self::OwnState).map(Some).ok_or_else(damaged),
             (_, Some(history)) => UpstreamHistory::decode(history).map(Self::Upstream).map(Some).ok_or_else(damaged),
             _ if state.is_null() || *state == json!({}) || state.get("__ab_no_cursor_state_message").is_some() => {
                 Ok(None)
@@ -94,25 +95,29 @@ impl Saved {
     }
 }
 
-impl Own {
+impl OwnState {
     pub fn encode(&self) -> Value {
-        let folds = self.folds.iter().flat_map(|fold| [fold.last.0 as u64, fold.last.1, fold.count, fold.sum]);
-        json!(Written {
+        let buckets =
+            self.buckets.iter().flat_map(|bucket| [bucket.last.0 as u64, bucket.last.1, bucket.count, bucket.sum]);
+        json!(StateJson {
             version: VERSION,
             files: pack(self.ids.iter().copied()),
-            folds: pack(folds),
+            buckets: pack(buckets),
             passed_over_until: self.passed_over_until.to_string(),
             sync_id: self.sync_id.map(|id| id.to_string()),
         })
     }
 
     fn decode(state: &Value) -> Option<Self> {
-        let written = Written::deserialize(state).ok()?;
-        let folds = unpack(&written.folds)?;
-        let (folds, []) = folds.as_chunks() else { return None };
+        let written = StateJson::deserialize(state).ok()?;
+        let buckets = unpack(&written.buckets)?;
+        let (buckets, []) = buckets.as_chunks() else { return None };
         Some(Self {
             ids: unpack(&written.files).filter(|ids| ids.is_sorted())?,
-            folds: folds.iter().map(|&[time, id, count, sum]| Fold { last: (time as i64, id), count, sum }).collect(),
+            buckets: buckets
+                .iter()
+                .map(|&[time, id, count, sum]| HistoryBucket { last: (time as i64, id), count, sum })
+                .collect(),
             passed_over_until: written.passed_over_until.parse().ok()?,
             sync_id: written.sync_id.and_then(|id| id.parse().ok()),
         })

@@ -15,20 +15,20 @@ fn history(state: &Value) -> History {
 }
 
 fn unread(progress: &Progress) -> Vec<&str> {
-    progress.with_standing(Standing::Unread).map(|(_, file)| file.key.as_str()).collect()
+    progress.with_status(FileStatus::Unread).map(|(_, file)| file.key.as_str()).collect()
 }
 
 #[test]
 fn a_state_of_any_number_of_files_stays_small_and_finds_a_late_one() {
     let mut files: Files = (0..150_000).map(|index| file(index, TimeDelta::seconds(index * 7))).collect();
-    let mut progress = History::default().judge(files.clone(), LATENESS);
-    progress.standings.fill(Standing::Read);
+    let mut progress = History::default().classify(files.clone(), LATENESS);
+    progress.statuses.fill(FileStatus::Read);
     let state = progress.state(None);
     assert!(state.to_string().len() < 1_000_000);
-    assert!(unread(&history(&state).judge(files.clone(), LATENESS)).is_empty());
+    assert!(unread(&history(&state).classify(files.clone(), LATENESS)).is_empty());
 
     files.push(file("late", TimeDelta::days(11)));
-    let next = history(&state).judge(files, LATENESS);
+    let next = history(&state).classify(files, LATENESS);
     assert!(unread(&next).contains(&"late") && unread(&next).len() < 40);
 }
 
@@ -42,16 +42,16 @@ fn no_recent_file_counts_as_read_and_none_may_be_deleted_unless_it_was_read() {
             files.extend(
                 (0..1500).map(|index| file(format!("{sync}/{index}"), TimeDelta::hours(fastrand::i64(0..144)))),
             );
-            let mut progress = history(&state).judge(files.clone(), LATENESS);
+            let mut progress = history(&state).classify(files.clone(), LATENESS);
             read.sort_unstable();
-            for (file, standing) in progress.files.iter().zip(&progress.standings) {
+            for (file, status) in progress.files.iter().zip(&progress.statuses) {
                 let is_old = file.modified < Some(Utc::now() - LATENESS);
-                let is_allowed = *standing == Standing::Unread || (*standing == Standing::PassedOver && is_old);
+                let is_allowed = *status == FileStatus::Unread || (*status == FileStatus::PassedOver && is_old);
                 assert!(is_allowed || read.binary_search(&file.key).is_ok(), "seed {seed}");
             }
-            let pending: Vec<_> = progress.with_standing(Standing::Unread).map(|(at, _)| at).collect();
+            let pending: Vec<_> = progress.with_status(FileStatus::Unread).map(|(at, _)| at).collect();
             for at in &pending[..pending.len() - fastrand::usize(..20)] {
-                progress.standings[*at] = Standing::Read;
+                progress.statuses[*at] = FileStatus::Read;
                 read.push(progress.files[*at].key.clone());
             }
             state = progress.own(None, 100).encode();
@@ -63,14 +63,14 @@ fn no_recent_file_counts_as_read_and_none_may_be_deleted_unless_it_was_read() {
 fn a_state_of_version_1_keeps_opening() {
     let state = json!({"version": 1, "files": "aPq5HzXBbuA=", "folds": "", "passed_over_until": "0", "sync_id": null});
     let at = |generation| Arc::new(Entry { generation: Some(generation), ..(*file("in/a.csv", LATENESS)).clone() });
-    assert_eq!(history(&state).judge(vec![at(7), at(8)], LATENESS).standings, [Standing::Read, Standing::Unread]);
+    assert_eq!(history(&state).classify(vec![at(7), at(8)], LATENESS).statuses, [FileStatus::Read, FileStatus::Unread]);
 }
 
 #[test]
 fn a_full_upstream_history_is_read_as_upstream_reads_it() {
     let listed: Files = (0..10_000).map(|index| file(format!("{index} é"), TimeDelta::days(1))).collect();
-    let urls = listed.iter().map(|file| (format!("gs://b/{}", file.key), json!(files::timestamp(file))));
+    let urls = listed.iter().map(|file| (format!("gs://b/{}", file.key), json!(listing::timestamp(file))));
     let history = history(&json!({"history": serde_json::Map::from_iter(urls)}));
     let others = [("new", 0), ("recent", 2), ("old", 4)].map(|(name, days)| file(name, TimeDelta::days(days)));
-    assert_eq!(unread(&history.judge([listed, others.into()].concat(), LATENESS)), ["new", "recent"]);
+    assert_eq!(unread(&history.classify([listed, others.into()].concat(), LATENESS)), ["new", "recent"]);
 }

@@ -5,8 +5,8 @@ use hashbrown::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::Standing;
-use crate::source::files;
+use super::status::FileStatus;
+use crate::source::listing;
 use crate::store::Entry;
 
 const CAPACITY: usize = 10_000;
@@ -31,17 +31,17 @@ impl UpstreamHistory {
         Some(Self { times, horizon: oldest.filter(|_| history.len() >= CAPACITY) })
     }
 
-    pub fn judge(&self, file: &Entry, recent: i64) -> Standing {
-        let time = files::time(file);
+    pub fn classify(&self, file: &Entry, recent: i64) -> FileStatus {
+        let time = listing::time(file);
         let exact = self.times.get(&file.key);
         // Upstream cuts a URL at its first `?`, even one that is part of the name. That entry may be another file's.
         let known = exact.or_else(|| self.times.get(file.key.split_once('?')?.0));
         match (known, &self.horizon) {
-            (Some(known), _) if time <= *known => exact.map_or(Standing::PassedOver, |_| Standing::ReadByUpstream),
+            (Some(known), _) if time <= *known => exact.map_or(FileStatus::PassedOver, |_| FileStatus::ReadByUpstream),
             (None, Some((oldest, name))) if (time == *oldest && file.key <= *name) || time < recent.min(*oldest) => {
-                Standing::PassedOver
+                FileStatus::PassedOver
             }
-            _ => Standing::Unread,
+            _ => FileStatus::Unread,
         }
     }
 }

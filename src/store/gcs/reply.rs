@@ -60,6 +60,12 @@ impl Reply {
         Version { generation, etag: self.header("etag").map(String::from) }
     }
 
+    /// Whether it is about another generation than the wanted one, as from an emulator that ignores the request's.
+    pub fn is_other_than(&self, wanted: Option<&Version>) -> bool {
+        let wanted = wanted.and_then(|version| version.generation);
+        wanted.zip(self.version().generation).is_some_and(|(wanted, found)| wanted != found)
+    }
+
     /// Whether the body is this XML document. A server that has already sent status 200 puts an error there instead.
     pub fn is_document(&self, root: &str) -> bool {
         memchr::memmem::find(&self.body, format!("</{root}>").as_bytes()).is_some()

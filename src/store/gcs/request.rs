@@ -120,8 +120,13 @@ impl<'a> Request<'a> {
         Self { range: Some(range), ..self }
     }
 
-    pub fn if_match(self, etag: Option<&'a str>) -> Self {
-        Self { etag, ..self }
+    /// Reads only this version. The generation is preferred, since it is not known that GCS accepts the listed ETag of
+    /// a composite or customer-encrypted object in `If-Match`.
+    pub fn reading(self, version: Option<&'a Version>) -> Self {
+        match version {
+            Some(Version { generation: Some(generation), .. }) => self.query("generation", generation),
+            _ => Self { etag: version.and_then(|version| version.etag.as_deref()), ..self },
+        }
     }
 
     pub fn write_id(self, write_id: &'a str) -> Self {

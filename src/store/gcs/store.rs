@@ -285,13 +285,14 @@ impl Store for GcsStore {
         Ok(Some(self.client.accept(&request, reply)?.object()))
     }
 
-    async fn read(&self, key: &str, etag: Option<&str>, range: Range<u64>) -> Result<Option<Bytes>> {
-        let request = Request::new(Operation::Get, key).range(range.clone()).if_match(etag);
+    async fn read(&self, key: &str, version: Option<&Version>, range: Range<u64>) -> Result<Option<Bytes>> {
+        let request = Request::new(Operation::Get, key).range(range.clone()).reading(version);
         let reply = self.client.call(&request).await?;
         let within = |body: &Bytes, offset: u64| offset.min(body.len() as u64) as usize;
         match reply.status {
             _ if reply.is_missing() => Ok(None),
             412 => Err(StoreError::Changed),
+            _ if reply.is_other_than(version) => Err(StoreError::Changed),
             416 => Ok(Some(Bytes::new())),
             // A server may ignore the range.
             200 => Ok(Some(reply.body.slice(within(&reply.body, range.start)..within(&reply.body, range.end)))),
@@ -299,13 +300,12 @@ impl Store for GcsStore {
         }
     }
 
-    async fn read_whole(&self, key: &str, etag: Option<&str>) -> Result<Option<(ObjectInfo, Bytes)>> {
-        let request = Request::new(Operation::Get, key).if_match(etag);
+    async fn read_whole(&self, key: &str, version: Option<&Version>) -> Result<Option<(ObjectInfo, Bytes)>> {
+        let request = Request::new(Operation::Get, key).reading(version);
         let mut retry = self.client.retry(&request);
         loop {
-            let Some(reply) = self.unless_changed(&request, self.client.send(&request, &mut retry).await?)? else {
-                return Ok(None);
-            };
+            let reply = self.unless_changed(&request, self.client.send(&request, &mut retry).await?)?;
+            let Some(reply) = reply.filter(|reply| !reply.is_other_than(version)) else { return Ok(None) };
             let (object, mut checksummer) = (reply.object(), Checksummer::default());
             checksummer.update(&reply.body);
             if object.crc32c.is_none_or(|crc| crc == checksummer.finish().crc32c) {

@@ -256,6 +256,10 @@ impl S3 for Bucket {
     async fn get_object(&self, request: S3Request<dto::GetObjectInput>) -> Answer<dto::GetObjectOutput> {
         let object = self.lock().find(&request.input.key)?;
         require_match(&object, request.input.if_match.as_ref())?;
+        let mut query = form_urlencoded::parse(request.uri.query().unwrap_or("").as_bytes());
+        if query.any(|(name, value)| name == "generation" && value != object.generation.to_string()) {
+            return Err(s3_error!(NoSuchKey));
+        }
         let accepts_gzip = header(&request.headers, "accept-encoding").contains("gzip");
         if object.content_encoding.as_deref() == Some("gzip") && !accepts_gzip {
             // GCS unpacks it, ignores the range, and still gives the stored bytes' checksum.

@@ -55,7 +55,7 @@ impl Timestamp {
         self.write_parts(out, seconds, nanos);
     }
 
-    /// The nanoseconds of the day, and then its Julian number.
+    /// Parquet's INT96 holds the nanoseconds of the day, and then the Julian day number.
     pub fn write_int96(&self, out: &mut Vec<u8>, bytes: &[u8]) {
         let (seconds, nanos) = split(i64::from_le_bytes(window(bytes, 0)), Unit::Nanosecond);
         let days = i64::from(i32::from_le_bytes(window(bytes, 8))) - JULIAN_DAY_OF_1970;
@@ -82,7 +82,7 @@ impl Timestamp {
     }
 }
 
-/// The library knows summer time until 2099. A later year takes it from one that has the same calendar.
+/// A zone's offset from UTC. `chrono-tz` knows summer time until 2099, so a later year takes that of one with the same calendar.
 pub fn seconds_east(zone: &Tz, seconds: i64) -> i32 {
     let Some(mut utc) = DateTime::from_timestamp(seconds, 0) else { return 0 };
     if utc.year() > 2099 {

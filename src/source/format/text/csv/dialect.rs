@@ -1,0 +1,305 @@
+//! Finds the rows of CSV text and parts them into cells.
+//!
+//! The library parses. It forgives a stray quote by running rows together, so each quote is checked here first.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use csv_core::{ReadRecordResult, ReaderBuilder};
+use memchr::memchr;
+use wide::u8x32;
+
+use crate::bytes::window;
+use crate::source::format::text::blocks::{next_line, whole_lines};
+
+// The library takes no delimiter of several bytes, and no escape outside quotes. Such text is masked with bytes
+// that UTF-8 never has, without a change in length.
+const PAD: u8 = 0xff;
+const WIDE_DELIMITER: u8 = 0xfe;
+/// The space after a delimiter, moved before it.
+const SPACE: u8 = 0xf9;
+/// Stand for the bytes of `Dialect::specials`.
+const ESCAPED: [u8; 4] = [0xfa, 0xfb, 0xfc, 0xfd];
+
+#[derive(Clone)]
+pub struct Dialect {
+    pub delimiter: char,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub doubles_quotes: bool,
+    pub comment: Option<String>,
+    /// Whether a space after the delimiter belongs to it, as in `a, b`.
+    pub is_spaced: bool,
+}
+
+/// The rows of a block, without comments and rows that are empty.
+pub struct Rows<'a> {
+    dialect: &'a Dialect,
+    text: Cow<'a, [u8]>,
+    is_masked: bool,
+    reader: csv_core::Reader,
+    at: usize,
+    /// Where the lines with a stray quote start, last first.
+    misquoted: Vec<usize>,
+    cells: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+pub struct Row<'a> {
+    pub span: Range<usize>,
+    /// `None` if it has a stray quote.
+    pub cells: Option<Cells<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cells<'a> {
+    /// End to end, and more bytes after them.
+    pub bytes: &'a [u8],
+    pub ends: &'a [usize],
+}
+
+impl Dialect {
+    /// The length of the whole rows at the start of a text that has more after it.
+    pub fn whole_rows(&self, text: &[u8]) -> usize {
+        self.whole_rows_noting(text, &mut Vec::new())
+    }
+
+    /// Also replaces `misquoted` with the starts of the lines that have a stray quote.
+    pub fn whole_rows_noting(&self, text: &[u8], misquoted: &mut Vec<usize>) -> usize {
+        let text = self.mask(text);
+        misquoted.clear();
+        self.check_quotes(&text[..whole_lines(&text)], false, misquoted)
+    }
+
+    pub fn rows<'a>(&'a self, text: &'a [u8]) -> Rows<'a> {
+        self.noted_rows(text, None)
+    }
+
+    /// `misquoted` is what `whole_rows_noting` found in this text, if it has seen it.
+    pub fn noted_rows<'a>(&'a self, text: &'a [u8], misquoted: Option<Vec<usize>>) -> Rows<'a> {
+        let text = self.mask(text);
+        let mut misquoted = misquoted.unwrap_or_else(|| {
+            let mut found = Vec::new();
+            self.check_quotes(&text, true, &mut found);
+            found
+        });
+        misquoted.reverse();
+        let mut reader = ReaderBuilder::new()
+            .delimiter(self.delimiter_byte())
+            .quoting(self.quote.is_some())
+            .quote(self.quote.unwrap_or(b'"'))
+            .build();
+        // A new reader would take U+FEFF at the start of a block for a byte-order mark.
+        reader.read_record(b"\n", &mut [0], &mut [0]);
+        let is_masked = matches!(text, Cow::Owned(_));
+        Rows { dialect: self, text, is_masked, reader, at: 0, misquoted, cells: vec![0; 1024], ends: vec![0; 64] }
+    }
+
+    /// Takes a space as part of the delimiter if this row has one after each.
+    pub fn spaced_like(self, row: &[u8]) -> Self {
+        let mut followers = memchr::memchr_iter(self.delimiter_byte(), row).map(|at| row.get(at + 1)).peekable();
+        let is_spaced = followers.peek().is_some() && followers.all(|next| next == Some(&b' '));
+        Self { is_spaced: is_spaced && self.escape.is_none() && self.delimiter != ' ', ..self }
+    }
+
+    fn delimiter_byte(&self) -> u8 {
+        if self.delimiter.is_ascii() { self.delimiter as u8 } else { WIDE_DELIMITER }
+    }
+
+    fn specials(&self) -> [u8; 4] {
+        [self.delimiter_byte(), self.quote.unwrap_or(PAD), b'\n', b'\r']
+    }
+
+    fn is_comment(&self, line: &[u8]) -> bool {
+        self.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
+    }
+
+    /// Notes the rows with a stray quote, each of which counts as one line. Returns the length of the whole rows.
+    fn check_quotes(&self, text: &[u8], is_whole: bool, misquoted: &mut Vec<usize>) -> usize {
+        let Some(quote) = self.quote else { return text.len() };
+        let (delimiter, mut row, mut at) = (self.delimiter_byte(), 0, 0);
+        while let Some(opening) = find_near([quote, b'\n', b'\r'], text, at) {
+            at = opening + 1;
+            if text[opening] != quote {
+                row = at;
+            } else if self.is_comment(&text[row..]) {
+                row = next_line(text, opening);
+                at = row;
+            } else if opening == row || text[opening - 1] == delimiter {
+                match self.past_closing_quote(text, at, quote) {
+                    None if !is_whole => return row,
+                    Some(end) if self.ends_cell(&text[end..]) => at = end,
+                    _ => {
+                        misquoted.push(row);
+                        row = next_line(text, row);
+                        at = row;
+                    }
+                }
+            }
+        }
+        text.len()
+    }
+
+    fn past_closing_quote(&self, text: &[u8], mut at: usize, quote: u8) -> Option<usize> {
+        loop {
+            at = find_near([quote], text, at)? + 1;
+            if !self.doubles_quotes || text.get(at) != Some(&quote) {
+                return Some(at);
+            }
+            at += 1;
+        }
+    }
+
+    fn ends_cell(&self, rest: &[u8]) -> bool {
+        let is_end = |byte: &u8| *byte == self.delimiter_byte() || matches!(byte, b'\n' | b'\r');
+        rest.iter().find(|byte| is_end(byte) || !matches!(**byte, b' ' | PAD | SPACE)).is_none_or(is_end)
+    }
+
+    fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut text = Cow::Borrowed(text);
+        if !self.delimiter.is_ascii() {
+            let (delimiter, plain) = (self.delimiter.to_string(), text.clone());
+            for start in memchr::memmem::find_iter(&plain, &delimiter) {
+                let place = &mut text.to_mut()[start..start + delimiter.len()];
+                place.fill(PAD);
+                place[delimiter.len() - 1] = WIDE_DELIMITER;
+            }
+        }
+        if self.is_spaced {
+            let (delimiter, plain) = (self.delimiter_byte(), text.clone());
+            for start in memchr::memmem::find_iter(&plain, &[delimiter, b' ']) {
+                text.to_mut()[start..start + 2].copy_from_slice(&[SPACE, delimiter]);
+            }
+        }
+        let mut at = 0;
+        while let Some(found) = self.escape.and_then(|escape| memchr(escape, &text[at..])) {
+            at += found;
+            let Some(next) = (at + 1..text.len()).find(|next| text[*next] != PAD) else { break };
+            let text = text.to_mut();
+            text[at] = PAD;
+            text[next] = self.specials().iter().position(|byte| *byte == text[next]).map_or(text[next], |i| ESCAPED[i]);
+            at = next + 1;
+        }
+        text
+    }
+
+    fn unmask(&self, masked: &[u8], out: &mut Vec<u8>) {
+        for (at, &byte) in masked.iter().enumerate() {
+            match ESCAPED.iter().position(|mask| *mask == byte).map_or(byte, |i| self.specials()[i]) {
+                PAD | SPACE => {}
+                _ if masked[..at].ends_with(&[SPACE]) => out.extend_from_slice(&[byte, b' ']),
+                WIDE_DELIMITER => out.extend_from_slice(self.delimiter.encode_utf8(&mut [0; 4]).as_bytes()),
+                byte => out.push(byte),
+            }
+        }
+    }
+}
+
+/// The next place of one of the bytes. It is mostly so near that a call to `memchr` costs more than the search.
+#[inline(always)]
+fn find_near<const N: usize>(wanted: [u8; N], text: &[u8], from: usize) -> Option<usize> {
+    (from..text.len()).step_by(32).find_map(|at| {
+        let chunk = u8x32::from_array(window(text, at));
+        let found =
+            wanted.iter().fold(u8x32::splat(0), |found, byte| found | chunk.simd_eq(u8x32::splat(*byte))).to_bitmask();
+        Some(at + found.trailing_zeros() as usize).filter(|place| found != 0 && *place < text.len())
+    })
+}
+
+impl Rows<'_> {
+    #[inline]
+    pub fn next(&mut self) -> Option<Row<'_>> {
+        loop {
+            while matches!(self.text.get(self.at)?, b'\n' | b'\r') {
+                self.at += 1;
+            }
+            let start = self.at;
+            if self.misquoted.pop_if(|line| *line <= start).is_some() {
+                self.at = next_line(&self.text, start);
+                return Some(Row { span: start..self.at, cells: None });
+            }
+            if self.dialect.is_comment(&self.text[start..]) {
+                self.at = next_line(&self.text, start);
+                continue;
+            }
+            let count = self.parse();
+            if !self.cells[..self.ends[count - 1]].iter().all(u8::is_ascii_whitespace) {
+                let cells = Cells { bytes: &self.cells, ends: &self.ends[..count] };
+                return Some(Row { span: start..self.at, cells: Some(cells) });
+            }
+        }
+    }
+
+    /// Reads the row at hand, and returns the number of its cells.
+    #[inline]
+    fn parse(&mut self) -> usize {
+        let (mut len, mut count) = (0, 0);
+        loop {
+            let (result, read, written, ended) =
+                self.reader.read_record(&self.text[self.at..], &mut self.cells[len..], &mut self.ends[count..]);
+            (self.at, len, count) = (self.at + read, len + written, count + ended);
+            match result {
+                ReadRecordResult::OutputFull => self.cells.resize(2 * len + 64, 0),
+                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * count, 0),
+                ReadRecordResult::InputEmpty => {}
+                ReadRecordResult::Record | ReadRecordResult::End => break,
+            }
+        }
+        if self.is_masked {
+            let (mut plain, mut start) = (Vec::with_capacity(len + 64), 0);
+            for end in &mut self.ends[..count] {
+                self.dialect.unmask(&self.cells[start..*end], &mut plain);
+                start = std::mem::replace(end, plain.len());
+            }
+            plain.resize(plain.len() + 64, 0);
+            self.cells = plain;
+        }
+        count
+    }
+}
+
+impl<'a> Cells<'a> {
+    pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        let starts = std::iter::once(&0).chain(self.ends);
+        starts.zip(self.ends).map(|(start, end)| &self.bytes[*start..*end])
+    }
+
+    /// The number of cells up to the last one that holds something.
+    pub fn filled(self) -> usize {
+        let end = self.bytes[..self.ends[self.ends.len() - 1]].trim_ascii_end().len();
+        self.ends.partition_point(|cell_end| *cell_end < end) + 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(dialect: &Dialect, text: &[u8]) -> Vec<Option<Vec<Vec<u8>>>> {
+        let mut rows = dialect.rows(text);
+        std::iter::from_fn(|| Some(rows.next()?.cells.map(|cells| cells.iter().map(Vec::from).collect()))).collect()
+    }
+
+    #[test]
+    fn any_text_gives_the_same_rows_wherever_it_is_cut() {
+        let pieces = ["a", "é", ",", "§", "\"", "\"", "\\", "\n", "\r\n", "\r", "#", " ", "\u{feff}"];
+        for seed in 0..3000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let dialect = Dialect {
+                delimiter: if rng.bool() { ',' } else { '§' },
+                quote: (rng.u8(..8) > 0).then_some(b'"'),
+                escape: rng.bool().then_some(b'\\'),
+                doubles_quotes: rng.u8(..4) > 0,
+                comment: rng.bool().then(|| "#".into()),
+                is_spaced: false,
+            }
+            .spaced_like(if rng.bool() { b"a, b" } else { b"a,b" });
+            let text: String = (0..40).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            let text = text.as_bytes();
+            let (front, back) = text.split_at(dialect.whole_rows(&text[..rng.usize(..text.len())]));
+            let parted = [parse(&dialect, front), parse(&dialect, back)].concat();
+            assert_eq!(parted, parse(&dialect, text), "seed {seed}: {:?}", text.escape_ascii().to_string());
+            assert!(parted.iter().flatten().flatten().all(|cell| str::from_utf8(cell).is_ok()), "seed {seed}");
+        }
+    }
+}
