@@ -62,8 +62,12 @@ class Destination:
         source: Sequence[str | Path] = (),
         sockets: Sequence[Path] = (),
         wrapper: Sequence[str] = (),
+        refusal: bytes | None = None,
     ) -> Run:
-        """The input is the folder's messages, or what `source` prints, or one file for each of `sockets`."""
+        """The input is the folder's messages, or what `source` prints, or one file for each of `sockets`.
+
+        With a `refusal`, the run must fail and print that text.
+        """
         config = {
             "gcs_bucket_name": BUCKET,
             "gcs_bucket_path": "lake",
@@ -89,9 +93,10 @@ class Destination:
             with subprocess.Popen(producer, stdout=subprocess.PIPE) as pipe, (scratch / "out").open("wb") as out:
                 code = subprocess.run(command, stdin=pipe.stdout, stdout=out, env=env, check=False).returncode
             seconds = time.perf_counter() - start
-            if code or not self.bucket.objects:
-                sys.exit(f"the destination failed with code {code}: {(scratch / 'out').read_bytes()[-800:]!r}")
-            peak = int((scratch / "peak").read_text()) / 1024
+            printed = (scratch / "out").read_bytes()
+            if not (code == 1 and refusal in printed if refusal else code == 0 and self.bucket.objects):
+                sys.exit(f"the destination ended with code {code}: {printed[-800:]!r}")
+            peak = int((scratch / "peak").read_text().split()[-1]) / 1024
         return Run(seconds, peak, self.bucket.stored_bytes(), len(self.bucket.objects))
 
 

@@ -1,7 +1,9 @@
-"""DuckDB and Spark read every format and column type, with the options that docs/readers.md gives."""
+"""DuckDB and Spark read every format and column type, with the options and queries that docs/readers.md gives."""
 
 import json
+import random
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from importlib.resources import files
 
 import duckdb
@@ -198,3 +200,74 @@ def test_a_filter_on_the_partition_key_skips_the_other_folders(engine, lake, key
 
     paths[2].write_bytes(b"Opening this file fails the query.")
     assert engine.query(f"SELECT id FROM events WHERE {key} = DATE '2026-03-02'") == [{"id": 2}]
+
+
+def test_hive_escapes_are_undone_and_no_row_is_missed(engine, lake):
+    names = ["CORP\\ann", "a=b", "10:30", "50%", "a/b", 'it\'s "x"', "{a}^[b]#*?", "São Paulo", "a+b"]
+    rows = [{"id": id, "user": {"name": name}} for id, name in enumerate(names)]
+    properties = {"id": INTEGER, "user": {"properties": {"name": STRING}}}
+    load(engine, lake, PARQUET, properties, rows, gcs_path_format="${STREAM_NAME}/who=${FIELD:user.name}/")
+    assert [row["who"] for row in engine.query("SELECT who FROM events ORDER BY id")] == names
+
+
+def test_a_million_decimals_add_up_to_the_last_digit(engine, lake):
+    rng = random.Random(1)
+    billionths = [rng.randrange(-(10**20), 10**21) for _ in range(1_000_000)]
+    rows = ({"amount": f"{Decimal(value).scaleb(-9):f}"} for value in billionths)
+    load(engine, lake, PARQUET, {"amount": {"type": "number"}}, rows, number_type="decimal(38,9)")
+    assert engine.query("SELECT sum(amount) AS total FROM events") == [{"total": Decimal(f"{sum(billionths)}e-9")}]
+
+
+@pytest.mark.parametrize("precision", [9, 18, 38])
+def test_a_filter_finds_decimals_of_each_width(engine, lake, precision):
+    rows = [{"amount": amount} for amount in (-1234.56, 0.01, 1234.56)]
+    load(engine, lake, PARQUET, {"amount": {"type": "number"}}, rows, number_type=f"decimal({precision},2)")
+    for amount in ("-1234.56", "1234.56"):
+        assert engine.query(f"SELECT amount FROM events WHERE amount = {amount}") == [{"amount": Decimal(amount)}]
+
+
+def test_a_filter_that_skips_pages_finds_every_row(engine, lake):
+    rows = [{"id": id, "tag": f"t{id // 1000:02}", "list": [id] * (id % 3)} for id in range(30_000)]
+    properties = {"id": INTEGER, "tag": STRING, "list": {"type": "array", "items": INTEGER}}
+    load(engine, lake, PARQUET | {"page_size_kb": 8}, properties, rows)
+    assert engine.query("SELECT id, tag, list FROM events WHERE id BETWEEN 20990 AND 21010") == rows[20990:21011]
+    assert engine.query("SELECT id, tag, list FROM events WHERE tag = 't07'") == rows[7000:8000]
+
+
+def test_names_in_other_scripts_can_be_queried(engine, lake):
+    load(engine, lake, PARQUET, {"単価": INTEGER, "Цена 2": INTEGER}, [{"単価": 1, "Цена 2": 2}])
+    [row] = engine.query("SELECT * FROM events")
+    assert (row["単価"], row["Цена_2"]) == (1, 2)
+
+
+def test_one_query_gives_the_current_state_of_a_change_log(engine, lake):
+    changes = [(1, "old", None), (2, "gone", None), (1, "new", None), (2, None, "2026-03-04T00:00:00Z")]
+    rows = [
+        {"id": id, "name": name, "_ab_cdc_lsn": lsn, "_ab_cdc_deleted_at": deleted}
+        for lsn, (id, name, deleted) in enumerate(changes)
+    ]
+    properties = {"id": INTEGER, "name": STRING, "_ab_cdc_lsn": INTEGER, "_ab_cdc_deleted_at": STRING}
+    load(engine, lake, PARQUET, properties, rows + rows[:2])
+    order = "_ab_cdc_lsn DESC NULLS LAST, _airbyte_extracted_at DESC"
+    ranked = f"SELECT *, row_number() OVER (PARTITION BY id ORDER BY {order}) AS newest FROM events"
+    sql = f"SELECT id, name FROM ({ranked}) AS versions WHERE newest = 1 AND _ab_cdc_deleted_at IS NULL"
+    assert engine.query(sql) == [{"id": 1, "name": "new"}]
+
+
+def test_syncs_whose_column_changed_its_type_can_be_read_together(engine, lake):
+    lake.write({"amount": INTEGER}, [{"amount": 1}])
+    old, new = load(engine, lake, PARQUET, {"amount": {"type": "number"}}, [{"amount": 2.5}])
+    if isinstance(engine, DuckDb):
+        rows = engine.query(f"SELECT amount FROM read_parquet('{old.parent}/**', union_by_name = true)")
+    else:
+        read = engine.session.read.parquet
+        rows = read(str(old)).unionByName(read(str(new)), allowMissingColumns=True).collect()
+    assert sorted(row["amount"] for row in rows) == [1, 2.5]
+
+
+def test_a_long_value_or_list_is_read_from_an_lz4_file(engine, lake):
+    """Their columns are written as LZ4_RAW, so even DuckDB reads those."""
+    rows = [{"text": "x" * 400_000, "list": []}, {"text": "y", "list": list(range(100_000))}]
+    properties = {"text": STRING, "list": {"type": "array", "items": INTEGER}}
+    load(engine, lake, PARQUET | {"compression_codec": "LZ4"}, properties, rows)
+    assert engine.query("SELECT text, list FROM events") == rows

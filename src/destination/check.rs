@@ -45,7 +45,7 @@ async fn try_out(plan: &SyncPlan, services: &Services, key: &str, written: &mut 
     let mut rows = SpillBuffer::new(&services.spill);
     let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
     rows.push(parse(plan, &FileKeys::default(), sample.as_bytes()).rows);
-    let mut framer = Framer::default();
+    let mut framer = Framer::new(&services.spill);
     let mut bytes = framer
         .add(&stream.encoder, stream.encoder.encode(None, vec![Chunk { bytes: rows.take(), rows: 1, number: 0 }])?)?;
     bytes.push(framer.finish(&stream.encoder)?);

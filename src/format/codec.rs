@@ -1,16 +1,21 @@
-//! The compression codecs of Avro blocks and Parquet pages.
+//! The compression codecs of gzip files, Avro blocks and Parquet pages.
+//!
+//! Deflate comes from `sirocco`, whose output no checksum in Avro would expose if it were wrong. So `Cargo.toml` pins one
+//! release, and a test here reads that release's output back with zlib.
 
-use std::cell::RefCell;
 use std::io::{self, Write};
 
 use sirocco::deflate::{self, Flush, Level};
 
-use super::gzip;
+use super::pool::Pool;
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
 
-/// Hadoop's LZ4 reader has a buffer of 256 KiB for each frame.
-pub(super) const HADOOP_FRAME: usize = 250 * KIB;
+/// On text, level 6 gives about a tenth less, in two and a half times the time.
+pub(super) const GZIP_LEVEL: u8 = 1;
+
+/// Making encoders and their output buffer anew costs more than compressing a page.
+static WORKSPACES: Pool<Workspace> = Pool::new(16 * MIB);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -29,102 +34,149 @@ pub enum Codec {
         checksum: bool,
     },
     Brotli,
-    /// LZ4 in Hadoop's framing, which is what Parquet's `LZ4` means.
+    /// An LZ4 block after its two lengths, as Hadoop frames it. This is what Parquet's `LZ4` means:
+    /// <https://parquet.apache.org/docs/file-format/data-pages/compression/>.
     Lz4Hadoop,
     Lz4Raw,
 }
 
-/// Kept by each thread, since making these anew costs more than compressing a page.
-#[derive(Default)]
-struct Workspace {
-    output: Vec<u8>,
-    encoders: Encoders,
+/// Compresses any number of inputs, one at a time.
+pub struct Compressor {
+    workspace: Workspace,
 }
 
 #[derive(Default)]
-struct Encoders {
+struct Workspace {
+    output: Vec<u8>,
     deflate: Option<deflate::Encoder>,
     snappy: Option<snap::raw::Encoder>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
 impl Codec {
-    pub fn compress(self, input: &[u8]) -> Result<Vec<u8>> {
+    /// The bytes before the block in `Lz4Hadoop`.
+    pub(super) const HADOOP_HEADER: usize = 8;
+
+    /// `None` if Avro lacks the codec: <https://avro.apache.org/docs/1.12.0/specification/#object-container-files>.
+    pub fn avro_name(self) -> Option<&'static str> {
         match self {
-            Self::None => Ok(input.to_vec()),
-            Self::Snappy => {
-                in_workspace(snap::raw::max_compress_len(input.len()), |Encoders { snappy, .. }, output| {
-                    Ok(snappy.get_or_insert_with(snap::raw::Encoder::new).compress(input, output)?)
-                })
-            }
-            Self::Zstd { level, checksum } => {
-                in_workspace(zstd::zstd_safe::compress_bound(input.len()), |encoders, output| {
-                    let compressor = encoders.zstd.get_or_insert_default();
-                    compressor.set_compression_level(level)?;
-                    compressor.include_checksum(checksum)?;
-                    compressor.compress_to_buffer(input, output)
-                })
-            }
-            Self::Lz4Raw => in_workspace(lz4_flex::block::get_maximum_output_size(input.len()), |_, output| {
-                lz4_flex::block::compress_into(input, output).map_err(io::Error::other)
-            }),
-            Self::Lz4Hadoop => {
-                let mut framed = Vec::new();
+            Self::None => Some("null"),
+            Self::Snappy => Some("snappy"),
+            Self::Deflate { .. } => Some("deflate"),
+            Self::Bzip2 => Some("bzip2"),
+            Self::Xz { .. } => Some("xz"),
+            Self::Zstd { .. } => Some("zstandard"),
+            Self::Gzip | Self::Brotli | Self::Lz4Hadoop | Self::Lz4Raw => None,
+        }
+    }
 
-                for block in input.chunks(HADOOP_FRAME) {
-                    let packed = Self::Lz4Raw.compress(block)?;
-                    framed.extend([block.len(), packed.len()].iter().flat_map(|len| (*len as u32).to_be_bytes()));
-                    framed.extend(packed);
-                }
-                Ok(framed)
-            }
-            Self::Deflate { level } => deflate(input, level, Flush::Finish),
-            Self::Gzip => {
-                let mut crc = gzip::Crc::default();
-                let blocks = gzip::compress_piece(input, &mut crc)?;
-                Ok([gzip::HEADER, &blocks, &gzip::trailer(&crc)].concat())
-            }
-            Self::Bzip2 => {
-                let encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best());
-                fed(encoder, input).and_then(|encoder| encoder.finish()).map_err(failed)
-            }
-            Self::Xz { level } => xz(input, level).map_err(failed),
-            Self::Brotli => {
-                let encoder = brotli::CompressorWriter::new(Vec::new(), 64 * KIB, 1, 22);
-                fed(encoder, input).map(brotli::CompressorWriter::into_inner).map_err(failed)
-            }
+    /// The `CompressionCodec` of Parquet's footer. `None` if Parquet lacks the codec.
+    pub fn parquet_id(self) -> Option<i64> {
+        match self {
+            Self::None => Some(0),
+            Self::Snappy => Some(1),
+            Self::Gzip => Some(2),
+            Self::Brotli => Some(4),
+            Self::Lz4Hadoop => Some(5),
+            Self::Zstd { .. } => Some(6),
+            Self::Lz4Raw => Some(7),
+            Self::Deflate { .. } | Self::Bzip2 | Self::Xz { .. } => None,
         }
     }
 }
 
-pub(super) fn deflate(input: &[u8], level: u8, flush: Flush) -> Result<Vec<u8>> {
-    let (format, level) = (sirocco::Format::Deflate, Level::new(level));
-    in_workspace(deflate::compress_bound(format, input.len()) + 64, |Encoders { deflate, .. }, output| {
-        deflate.take_if(|encoder| encoder.level() != level);
-        let encoder = deflate.get_or_insert_with(|| deflate::Encoder::new(format, level));
+impl Default for Compressor {
+    fn default() -> Self {
+        Self { workspace: WORKSPACES.take() }
+    }
+}
+
+impl Compressor {
+    pub fn compress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> Result<&'a [u8]> {
+        self.workspace.compress(codec, input).map_err(failed)
+    }
+
+    /// Deflate blocks that end on a byte boundary and are not final, so that more can follow them.
+    pub(super) fn deflate_piece(&mut self, input: &[u8], level: u8) -> Result<&[u8]> {
+        self.workspace.deflate(input, sirocco::Format::Deflate, level, Flush::Sync).map_err(failed)
+    }
+}
+
+impl Drop for Compressor {
+    fn drop(&mut self) {
+        // The encoders' tables take about this much at their default levels.
+        const ENCODERS: usize = MIB;
+        let workspace = std::mem::take(&mut self.workspace);
+        let size = workspace.output.capacity() + ENCODERS;
+        WORKSPACES.give_back(workspace, size);
+    }
+}
+
+impl Workspace {
+    fn compress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> io::Result<&'a [u8]> {
+        let Self { output, snappy, zstd, .. } = self;
+        let len = match codec {
+            Codec::None => return Ok(input),
+            Codec::Deflate { level } => return self.deflate(input, sirocco::Format::Deflate, level, Flush::Finish),
+            Codec::Gzip => return self.deflate(input, sirocco::Format::Gzip, GZIP_LEVEL, Flush::Finish),
+            Codec::Snappy => {
+                let output = at_least(snap::raw::max_compress_len(input.len()), output);
+                snappy.get_or_insert_with(snap::raw::Encoder::new).compress(input, output)?
+            }
+            Codec::Zstd { level, checksum } => {
+                let compressor = zstd.get_or_insert_default();
+                compressor.set_compression_level(level)?;
+                compressor.include_checksum(checksum)?;
+                compressor.compress_to_buffer(input, at_least(zstd::zstd_safe::compress_bound(input.len()), output))?
+            }
+            Codec::Lz4Raw => lz4(input, 0, output)?,
+            Codec::Lz4Hadoop => {
+                let len = lz4(input, Codec::HADOOP_HEADER, output)?;
+                let lengths = [input.len(), len].map(|len| (len as u32).to_be_bytes());
+                output[..Codec::HADOOP_HEADER].copy_from_slice(lengths.as_flattened());
+                Codec::HADOOP_HEADER + len
+            }
+            Codec::Bzip2 => {
+                // The level is the block size in units of 100 kB, and each unit takes 800 kB of memory.
+                let level = bzip2::Compression::new(input.len().div_ceil(100_000).clamp(1, 9) as u32);
+                *output = fed(bzip2::write::BzEncoder::new(Vec::new(), level), input)?.finish()?;
+                output.len()
+            }
+            Codec::Xz { level } => {
+                *output = xz(input, level)?;
+                output.len()
+            }
+            Codec::Brotli => {
+                *output = fed(brotli::CompressorWriter::new(Vec::new(), 64 * KIB, 1, 22), input)?.into_inner();
+                output.len()
+            }
+        };
+        Ok(&self.output[..len])
+    }
+
+    fn deflate(&mut self, input: &[u8], format: sirocco::Format, level: u8, flush: Flush) -> io::Result<&[u8]> {
+        let level = Level::new(level);
+        self.deflate.take_if(|encoder| encoder.level() != level || encoder.format() != format);
+        let encoder = self.deflate.get_or_insert_with(|| deflate::Encoder::new(format, level));
         encoder.reset();
+        let output = at_least(deflate::compress_bound(format, input.len()) + 64, &mut self.output);
         let progress = encoder.compress(input, output, flush);
-        if progress.full { Err(io::ErrorKind::WriteZero.into()) } else { Ok(progress.output.len()) }
-    })
+        let len = if progress.full { return Err(io::ErrorKind::WriteZero.into()) } else { progress.output.len() };
+        Ok(&self.output[..len])
+    }
 }
 
-/// `compress` gets at least `bound` bytes to write to, and returns how many it wrote.
-fn in_workspace(bound: usize, compress: impl FnOnce(&mut Encoders, &mut [u8]) -> io::Result<usize>) -> Result<Vec<u8>> {
-    thread_local! {
-        static WORKSPACE: RefCell<Workspace> = RefCell::default();
+fn at_least(len: usize, output: &mut Vec<u8>) -> &mut [u8] {
+    if output.len() < len {
+        *output = vec![0; len + len / 8];
     }
-    WORKSPACE.with_borrow_mut(|Workspace { output, encoders }| {
-        if output.len() < bound {
-            *output = vec![0; bound + bound / 8];
-        }
-        let len = compress(encoders, output).map_err(failed)?;
-        if output.len() < 8 * MIB {
-            return Ok(output[..len].to_vec());
-        }
-        // What a huge record needed is not kept.
-        output.truncate(len);
-        Ok(std::mem::take(output))
-    })
+    output
+}
+
+/// Writes one block at `offset`, and returns its length.
+fn lz4(input: &[u8], offset: usize, output: &mut Vec<u8>) -> io::Result<usize> {
+    let output = at_least(offset + lz4_flex::block::get_maximum_output_size(input.len()), output);
+    lz4_flex::block::compress_into(input, &mut output[offset..]).map_err(io::Error::other)
 }
 
 fn fed<W: Write>(mut encoder: W, input: &[u8]) -> io::Result<W> {
@@ -142,4 +194,44 @@ fn xz(input: &[u8], level: u32) -> io::Result<Vec<u8>> {
 
 fn failed(error: io::Error) -> Error {
     Error::system(format!("Compression failed: {error}. Try another codec."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    /// Noise, runs, few symbols, and copies from near and from the edge of deflate's window.
+    fn mixed_input(rng: &mut fastrand::Rng) -> Vec<u8> {
+        let (mut input, len) = (Vec::new(), rng.usize(..300_000) >> rng.u8(..14));
+        while input.len() < len {
+            let count = 1 + (rng.usize(..70_000) >> rng.u8(..16));
+            let distance = if rng.bool() { rng.usize(1..300) } else { rng.usize(32_760..32_776) };
+            match rng.u8(..4) {
+                0 => input.extend((0..count).map(|_| rng.u8(..))),
+                1 => input.extend(std::iter::repeat_n(rng.u8(..), count)),
+                2 => input.extend((0..count).map(|_| rng.u32(..).leading_zeros() as u8)),
+                _ if distance <= input.len() => (0..count).for_each(|_| input.push(input[input.len() - distance])),
+                _ => {}
+            }
+        }
+        input
+    }
+
+    #[test]
+    fn zlib_reads_back_what_deflate_wrote_at_every_level() {
+        let (mut rng, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
+        for round in 0..100 {
+            let (first, last, level) = (mixed_input(&mut rng), mixed_input(&mut rng), round % 10);
+            let mut stream = compressor.deflate_piece(&first, level).unwrap().to_vec();
+            stream.extend(compressor.compress(Codec::Deflate { level }, &last).unwrap());
+            let mut read = Vec::new();
+            flate2::read::DeflateDecoder::new(&stream[..]).read_to_end(&mut read).unwrap();
+            flate2::read::GzDecoder::new(compressor.compress(Codec::Gzip, &last).unwrap())
+                .read_to_end(&mut read)
+                .unwrap();
+            assert!(read == [&first[..], &last, &last].concat(), "round {round}");
+        }
+    }
 }

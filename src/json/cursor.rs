@@ -1,7 +1,12 @@
+//! The cursor, which checks JSON as it moves over it.
+
+use std::borrow::Cow;
+
 use wide::u8x32;
 
-use super::text::string_stops;
-use super::{Ahead, KeyPattern, Number, Text, short_string};
+use super::key::KeyPattern;
+use super::number::Number;
+use super::text::{Lookahead, Text, short_string, string_stops};
 use crate::bytes::window;
 
 /// The deepest nesting of objects and arrays that a value may have.
@@ -64,6 +69,16 @@ impl<'a> Span<'a> {
         if self.spaced { self.write_without_blanks(out) } else { out.extend_from_slice(self.bytes) }
     }
 
+    /// The value without the blanks between its tokens.
+    pub fn compact(&self) -> Cow<'a, [u8]> {
+        if !self.spaced {
+            return self.bytes.into();
+        }
+        let mut compact = Vec::new();
+        self.write_without_blanks(&mut compact);
+        compact.into()
+    }
+
     /// The value without the blanks between its tokens, written to `buffer` if it has any.
     #[inline]
     pub fn compact_in<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b [u8]
@@ -115,7 +130,8 @@ impl<'a> Cursor<'a> {
         &self.bytes[self.at..]
     }
 
-    /// Moves to an end of `rest`, over what the caller has found to be valid and free of blanks.
+    /// Moves to the start of `rest`, which is a suffix of the input. The caller has checked that the bytes in between
+    /// are valid and hold no blanks.
     #[inline(always)]
     pub fn resume_at(&mut self, rest: &[u8]) {
         self.at = self.bytes.len() - rest.len();
@@ -309,16 +325,16 @@ impl<'a> Cursor<'a> {
     fn skip_nested(&mut self) -> Result<()> {
         let close = if self.byte(self.at) == b'{' { b'}' } else { b']' };
         let mut more = self.enter(close)?;
-        // The usual items leave the cursor alone, so that their place stays in registers.
+        // Short keys and values advance this slice and not the cursor, which keeps the position in a register.
         let mut rest = self.rest();
         while more {
             if close == b'}' {
-                rest = match past_usual_key(rest) {
+                rest = match past_short_key(rest) {
                     Some(value) => value,
                     None => self.skip_key(rest)?,
                 };
             }
-            rest = match past_usual_value(rest) {
+            rest = match past_short_value(rest) {
                 Some(after) => after,
                 None => self.skip_value(rest)?,
             };
@@ -350,15 +366,15 @@ impl<'a> Cursor<'a> {
 }
 
 #[inline(always)]
-fn past_usual_key(bytes: &[u8]) -> Option<&[u8]> {
-    let ahead: &Ahead = bytes.first_chunk()?;
+fn past_short_key(bytes: &[u8]) -> Option<&[u8]> {
+    let ahead: &Lookahead = bytes.first_chunk()?;
     let colon = short_string(ahead)? + 2;
     (ahead[colon] == b':').then_some(&bytes[colon + 1..])
 }
 
 #[inline(always)]
-fn past_usual_value(bytes: &[u8]) -> Option<&[u8]> {
-    let ahead: &Ahead = bytes.first_chunk()?;
+fn past_short_value(bytes: &[u8]) -> Option<&[u8]> {
+    let ahead: &Lookahead = bytes.first_chunk()?;
     let len = match ahead[0] {
         b'"' => short_string(ahead)? + 2,
         ..=b'9' => Number::short(ahead.first_chunk()?)?.text.len(),

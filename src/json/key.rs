@@ -7,12 +7,13 @@ use crate::bytes::window;
 /// An object key with the comma before it and the colon after it, ready to be compared in one step.
 #[derive(Clone, Debug)]
 pub struct KeyPattern {
+    /// The first 32 bytes of `text`, and a bit for each of them that `text` has.
     head: u8x32,
     head_mask: u32,
     text: Box<[u8]>,
 }
 
-/// Guesses which of some keys comes next, from a few of its bytes.
+/// Guesses which of an object's keys comes next, from a hash of a few of its bytes. The caller checks the guess.
 pub struct KeyTable {
     places: Box<[u16]>,
     shift: u32,
@@ -21,7 +22,7 @@ pub struct KeyTable {
 impl KeyPattern {
     pub fn new(key: &str) -> Self {
         let mut text = vec![b','];
-        super::quote(key, &mut text);
+        super::quote::quote(key, &mut text);
         text.push(b':');
         let head_mask = u32::MAX >> 32usize.saturating_sub(text.len());
         Self { head: u8x32::from_array(window(&text, 0)), head_mask, text: text.into() }

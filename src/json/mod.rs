@@ -1,29 +1,24 @@
 //! A validating JSON cursor that borrows from its input and builds no tree.
 //!
-//! Records keep the source's own text for each value, so the cursor hands out spans rather than parsed values.
+//! JSONL and CSV keep the source's own text for each value, and decimals are read from their digits. So the cursor hands
+//! out spans of text rather than parsed values, and lets its caller check and convert a record in one pass. The grammar
+//! is that of <https://www.rfc-editor.org/rfc/rfc8259>.
 
 mod cursor;
 mod key;
+mod lookup;
+mod non_finite;
 mod number;
 mod quote;
 mod text;
 
 pub use cursor::{Cursor, JsonError, MAX_DEPTH, Member, Span, Token};
 pub use key::{KeyPattern, KeyTable};
+pub use lookup::{last_value, path_heads, value_at_path};
+pub use non_finite::quote_non_finite;
 pub use number::{Number, digit_mask, digits_value};
 pub use quote::{quote, quote_prefix};
-pub use text::{Text, short_string};
-
-/// Enough of the input for any short value. Its fixed size spares the checks of bounds.
-pub type Ahead = [u8; 80];
-
-/// Of a repeated key, the last value counts.
-pub fn last_value<'a: 'b, 'b>(
-    mut members: impl DoubleEndedIterator<Item = &'b Member<'a>>,
-    name: &str,
-) -> Option<Span<'a>> {
-    members.rfind(|(key, _)| *key.decoded() == *name.as_bytes()).map(|(_, value)| *value)
-}
+pub use text::{Lookahead, Text, short_string};
 
 #[cfg(test)]
 mod tests;

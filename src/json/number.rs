@@ -1,3 +1,5 @@
+//! JSON numbers, checked and read eight digits at a time.
+
 use wide::u8x16;
 
 use crate::bytes::window;
@@ -91,20 +93,27 @@ impl<'a> Number<'a> {
     /// The value of an integer of up to 18 digits.
     #[inline(always)]
     pub fn as_short_integer(&self) -> Option<i64> {
-        let magnitude = self.mantissa as i64;
-        (self.is_integer() && self.digits <= 18).then(|| if self.negative { -magnitude } else { magnitude })
+        self.as_short_decimal().filter(|(_, places)| *places == 0).map(|(value, _)| value)
     }
 
-    /// Whether a double is sure to keep all its digits.
+    /// All its digits as one integer, and how many of them follow the point. It may have up to 18, and no exponent.
     #[inline(always)]
-    pub fn is_short(&self) -> bool {
-        self.digits <= 15
+    pub fn as_short_decimal(&self) -> Option<(i64, usize)> {
+        let magnitude = self.mantissa as i64;
+        (self.digits <= 18 && !self.has_exponent)
+            .then(|| (if self.negative { -magnitude } else { magnitude }, self.fraction_digits))
+    }
+
+    /// Whether a double is sure to keep all its digits. Up to 15 always survive.
+    #[inline(always)]
+    pub fn fits_a_double(&self) -> bool {
+        self.digits <= 15 && !self.has_exponent
     }
 
     /// The nearest double; infinite on overflow.
     #[inline(always)]
     pub fn as_f64(&self) -> f64 {
-        if !self.is_short() || self.has_exponent {
+        if !self.fits_a_double() {
             return fast_float2::parse(self.text).unwrap_or(f64::INFINITY);
         }
         // Both operands are exact, so the one rounding of the division is the right one.

@@ -126,3 +126,27 @@ fn nesting_is_refused_just_past_the_limit() {
 fn a_value_ends_with_its_line() {
     assert!(!accepts(b"{\"a\":\n1}") && !accepts(b"\"a\nb\""));
 }
+
+#[test]
+fn bare_non_finite_words_become_strings_and_nothing_else_changes() {
+    let quoted = |text: &str| quote_non_finite(text.as_bytes()).map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(
+        quoted("{\"NaN\\\"\": [NaN, -Infinity], \"a\": \"NaN\"}\n{\"b\":Infinity}\n\"open NaN").unwrap(),
+        "{\"NaN\\\"\": [\"NaN\", \"-Infinity\"], \"a\": \"NaN\"}\n{\"b\":\"Infinity\"}\n\"open NaN"
+    );
+    for text in ["{NaN: 1}", "[-NaN, Inf, None]", "\"Infinity\""] {
+        assert_eq!(quoted(text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_path_finds_keys_that_hold_dots_and_prefers_the_longest() {
+    let mut members = Vec::new();
+    let record = br#"{"a.b": 1, "a": {"b": 2, "c.d": {"e": 3}, "f": [{"g": 4}]}}"#;
+    Cursor::new(record).members(&mut members).unwrap();
+    let find = |path| value_at_path(path, &|key| last_value(members.iter(), key)).map(|value| value.bytes[0]);
+    assert_eq!(
+        ["a.b", "a.c.d.e", "a.f.g", "a.b.c", "a.", "."].map(find),
+        [Some(b'1'), Some(b'3'), None, None, None, None]
+    );
+}

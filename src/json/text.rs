@@ -1,14 +1,18 @@
+//! JSON strings: finding their ends, and decoding their escapes.
+
 use std::borrow::Cow;
 
 use wide::u8x16;
 
-use super::Ahead;
 use crate::bytes::{append_first, append_prefix, window};
+
+/// Enough of the input for any short value. Its fixed size spares the checks of bounds.
+pub type Lookahead = [u8; 80];
 
 /// A valid JSON string as it was written, without its quotes.
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
-    /// Runs on past the string, which allows copies of fixed size.
+    /// The input from the string's first byte on. It runs past the string, which allows copies of a fixed size.
     onwards: &'a [u8],
     len: usize,
     pub escaped: bool,
@@ -82,7 +86,7 @@ impl<'a> Text<'a> {
 pub(super) fn string_stops<const N: usize>(bytes: &[u8; N]) -> u64 {
     bytes.as_chunks().0.iter().rfold(0, |later, chunk| {
         let chunk = u8x16::from_array(*chunk);
-        // This swaps the quote with the blank, which puts it next to the control characters.
+        // XOR with 2 swaps the quote (0x22) and the blank (0x20), so one comparison finds it with the control characters.
         let swapped = chunk ^ u8x16::splat(2);
         let stops = swapped.min(u8x16::splat(b' ')).simd_eq(swapped) | chunk.simd_eq(u8x16::splat(b'\\'));
         later << 16 | u64::from(stops.to_bitmask())
@@ -91,7 +95,7 @@ pub(super) fn string_stops<const N: usize>(bytes: &[u8; N]) -> u64 {
 
 /// The length of the string that these bytes start with, if that is under 64 and it has no escapes.
 #[inline(always)]
-pub fn short_string(ahead: &Ahead) -> Option<usize> {
+pub fn short_string(ahead: &Lookahead) -> Option<usize> {
     let text: &[u8; 64] = ahead.strip_prefix(b"\"")?.first_chunk()?;
     let len = match string_stops(&window::<16>(text, 0)) {
         0 => string_stops(text).trailing_zeros(),

@@ -72,6 +72,7 @@ pub struct ByteSemaphore {
 }
 
 /// Dropping it gives the room back.
+#[derive(Default)]
 pub struct Permit(#[expect(dead_code, reason = "held for its drop")] Option<OwnedSemaphorePermit>);
 
 impl ByteSemaphore {

@@ -1,4 +1,8 @@
-//! Dates and times in the spellings that upstream accepts, and in all of RFC 3339.
+//! Dates and times in the spellings that upstream accepts, with English month names, and in all of RFC 3339
+//! (<https://www.rfc-editor.org/rfc/rfc3339>).
+//!
+//! `common_moment` reads the common spellings a word at a time, and `Scanner` reads all. A date library would have to
+//! try one pattern after another for each value.
 
 use std::ops::Range;
 
@@ -9,13 +13,30 @@ use wide::u8x16;
 use crate::bytes::window;
 use crate::json::{digit_mask, digits_value};
 
+/// In microseconds, like all times here.
 const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
-const USUAL_YEARS: Range<i32> = 1900..2100;
-const MONTHS: [&[u8]; 12] =
-    [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
+pub const DAY: i64 = 86_400 * SECOND;
+const COMMON_YEARS: Range<i32> = 1900..2100;
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+/// The calendar repeats after this many years.
+const LEAP_CYCLE: i32 = 400;
 
 /// A date, with or without a time of day.
+///
+/// A year more than 100,000 from year 0 is read as a nearer one that is still that far out. No column holds either.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     days: i64,
@@ -26,6 +47,8 @@ pub struct Moment {
 pub struct Clock {
     /// A whole day for `24:00`.
     micros: i64,
+    /// The nanoseconds that `micros` leaves out.
+    nanos: i64,
     zone: Zone,
 }
 
@@ -45,10 +68,16 @@ impl Moment {
         self.days
     }
 
+    /// Whether it has no time of day, or midnight.
+    #[inline(always)]
+    pub fn is_whole_day(&self) -> bool {
+        self.clock.is_none_or(|clock| clock.micros == 0 && clock.nanos == 0)
+    }
+
     /// Since 1970: in UTC if `zoned`, and otherwise as the wall clock reads.
     #[inline(always)]
     pub fn micros(&self, zoned: bool) -> Option<i64> {
-        let Clock { micros, zone } = self.clock.unwrap_or(Clock { micros: 0, zone: Zone::Unstated });
+        let Clock { micros, zone, .. } = self.clock.unwrap_or(Clock { micros: 0, nanos: 0, zone: Zone::Unstated });
         let wall = self.days() * DAY + micros;
         match zone {
             Zone::EastSeconds(offset) if zoned => Some(wall - offset * SECOND),
@@ -66,6 +95,10 @@ fn in_region(wall_micros: i64, region: &Tz) -> Option<i64> {
 }
 
 impl Clock {
+    pub fn has_nanos(&self) -> bool {
+        self.nanos != 0
+    }
+
     pub fn has_zone(&self) -> bool {
         !matches!(self.zone, Zone::Unstated)
     }
@@ -82,48 +115,52 @@ impl Clock {
 }
 
 pub fn moment(text: &[u8]) -> Option<Moment> {
-    match usual_moment(&window(text, 0)) {
+    match common_moment(&window(text, 0)) {
         Some((moment, len)) if len == text.len() => Some(moment),
         _ => any_moment(text),
     }
 }
 
 /// The date or RFC 3339 timestamp that these bytes start with, and its length. Another spelling may go on from there.
+/// It reads only whole microseconds in `COMMON_YEARS`, so a timestamp column holds the result exactly.
 #[inline(always)]
-pub fn usual_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
-    if !fits(ahead, 0, const { Shape::new(b"0000-00-00") }) {
+pub fn common_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
+    if !fits(ahead, 0, const { BytePattern::new(b"0000-00-00") }) {
         return None;
     }
     let ([century, _, year, _, _, month, ..], [day, ..]) = (pairs(ahead, 0), pairs(ahead, 8));
-    let days = usual_epoch_days((century * 100 + year) as i32, month, day)?;
+    let days = common_epoch_days((century * 100 + year) as i32, month, day)?;
     if !matches!(ahead[10], b'T' | b' ') {
         return Some((Moment { days, clock: None }, 10));
     }
     let [hour, _, _, minute, _, _, second, _] = pairs(ahead, 11);
-    if !fits(ahead, 11, const { Shape::new(b"00:00:00") }) || hour > 23 || minute > 59 || second > 59 {
+    if !fits(ahead, 11, const { BytePattern::new(b"00:00:00") }) || hour > 23 || minute > 59 || second > 59 {
         return None;
     }
     let (mut micros, mut len) = (i64::from((hour * 60 + minute) * 60 + second) * SECOND, 19);
     if ahead[19] == b'.' {
         let count @ 1..=9 = digit_mask(window(ahead, 20)).trailing_ones() as usize else { return None };
+        if count > 6 && ahead[26..20 + count].iter().any(|digit| *digit != b'0') {
+            return None;
+        }
         let kept = u64::from_le_bytes(window(ahead, 20)) & ((1 << (8 * count.min(6))) - 1);
         (micros, len) = (micros + digits_value(kept, 6) as i64, 20 + count);
     }
     let (zone, zone_len) = match ahead[len] {
         b'Z' => (Zone::EastSeconds(0), 1),
-        sign @ (b'+' | b'-') if fits(ahead, len + 1, const { Shape::new(b"00:00") }) => {
+        sign @ (b'+' | b'-') if fits(ahead, len + 1, const { BytePattern::new(b"00:00") }) => {
             let [hours @ ..18, _, _, minutes @ ..60, ..] = pairs(ahead, len + 1) else { return None };
             (Zone::EastSeconds(i64::from(hours * 3600 + minutes * 60) * if sign == b'-' { -1 } else { 1 }), 6)
         }
         _ => (Zone::Unstated, 0),
     };
-    Some((Moment { days, clock: Some(Clock { micros, zone }) }, len + zone_len))
+    Some((Moment { days, clock: Some(Clock { micros, nanos: 0, zone }) }, len + zone_len))
 }
 
 /// The least byte for each of 16 places, and by how much it may be greater.
-struct Shape([u8; 16], [u8; 16]);
+struct BytePattern([u8; 16], [u8; 16]);
 
-impl Shape {
+impl BytePattern {
     /// A `0` stands for any digit. Any bytes may follow.
     const fn new(pattern: &[u8]) -> Self {
         let (mut shape, mut place) = (Self([0; 16], [u8::MAX; 16]), 0);
@@ -136,7 +173,7 @@ impl Shape {
 }
 
 #[inline(always)]
-fn fits(text: &[u8], at: usize, Shape(least, leeway): Shape) -> bool {
+fn fits(text: &[u8], at: usize, BytePattern(least, leeway): BytePattern) -> bool {
     let excess = u8x16::from_array(window(text, at)) - u8x16::from_array(least);
     excess.min(u8x16::from_array(leeway)).simd_eq(excess).to_bitmask() == 0xffff
 }
@@ -151,7 +188,8 @@ fn pairs(text: &[u8], at: usize) -> [u32; 8] {
 #[inline(never)]
 fn any_moment(text: &[u8]) -> Option<Moment> {
     let mut text = Scanner(text);
-    let (year, month, day) = text.iso_date().or_else(|| text.loose_date())?;
+    let (year, month, day) =
+        text.iso_date().or_else(|| text.attempt(Scanner::year_first_date)).or_else(|| text.year_last_date())?;
     let mut before_christ = text.era();
     let mut clock = None;
     if !text.0.is_empty() {
@@ -159,26 +197,30 @@ fn any_moment(text: &[u8]) -> Option<Moment> {
         clock = Some(separated.then(|| text.clock())??);
         before_christ |= text.era();
     }
-    let days = NaiveDate::from_ymd_opt(if before_christ { 1 - year } else { year }, month, day)?.to_epoch_days().into();
-    (text.0.is_empty() && year != 0).then_some(Moment { days, clock })
+    let signed_year = match if before_christ { 1 - year } else { year } {
+        far if far.abs() > 100_000 => far.signum() * 100_000 + far % LEAP_CYCLE,
+        near => near,
+    };
+    let days = NaiveDate::from_ymd_opt(signed_year, month, day)?.to_epoch_days().into();
+    (text.0.is_empty() && (year > 0 || (year < 0 && !before_christ))).then_some(Moment { days, clock })
 }
 
 #[inline(always)]
-fn usual_epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
-    // The library's two calls cost more than the rest of a date, so its answers for the usual years are kept.
-    static MONTH_STARTS: [i32; 12 * (USUAL_YEARS.end - USUAL_YEARS.start) as usize + 1] = {
+fn common_epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
+    // The library's two calls cost more than the rest of a date, so its answers for the common years are kept.
+    static MONTH_STARTS: [i32; 12 * (COMMON_YEARS.end - COMMON_YEARS.start) as usize + 1] = {
         let (mut starts, mut month) = ([0; _], 0);
-        while month <= 12 * (USUAL_YEARS.end - USUAL_YEARS.start) {
-            let start = NaiveDate::from_ymd_opt(USUAL_YEARS.start + month / 12, month as u32 % 12 + 1, 1);
+        while month <= 12 * (COMMON_YEARS.end - COMMON_YEARS.start) {
+            let start = NaiveDate::from_ymd_opt(COMMON_YEARS.start + month / 12, month as u32 % 12 + 1, 1);
             starts[month as usize] = start.unwrap().to_epoch_days();
             month += 1;
         }
         starts
     };
-    if !USUAL_YEARS.contains(&year) || !(1..=12).contains(&month) {
+    if !COMMON_YEARS.contains(&year) || !(1..=12).contains(&month) {
         return None;
     }
-    let &[start, end] = MONTH_STARTS[(year - USUAL_YEARS.start) as usize * 12 + month as usize - 1..].first_chunk()?;
+    let &[start, end] = MONTH_STARTS[(year - COMMON_YEARS.start) as usize * 12 + month as usize - 1..].first_chunk()?;
     (day.wrapping_sub(1) < (end - start) as u32).then(|| i64::from(start) + i64::from(day) - 1)
 }
 
@@ -238,15 +280,56 @@ impl Scanner<'_> {
         Some(date)
     }
 
-    fn loose_date(&mut self) -> Option<(i32, u32, u32)> {
-        let (year, _) = if self.eat(b'+') { self.digits(5, 9) } else { self.digits(4, 4) }?;
-        self.date_separator();
-        let month = match MONTHS.iter().position(|name| self.eat_word(name)) {
-            Some(index) => index as u32 + 1,
-            None => self.digits(1, 2)?.0,
+    /// Runs `read`, and moves on only if it succeeds.
+    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut ahead = Self(self.0);
+        read(&mut ahead).inspect(|_| *self = ahead)
+    }
+
+    /// Such as `2026/3/4`, `2026 Mar 04` and `2026 4 March`.
+    fn year_first_date(&mut self) -> Option<(i32, u32, u32)> {
+        // Java puts a sign before a year outside 0 to 9999, and PostgreSQL does not.
+        let year = match self.0.first() {
+            Some(b'+') => self.eat(b'+').then(|| self.digits(5, 9))??.0 as i32,
+            Some(b'-') => -(self.eat(b'-').then(|| self.digits(4, 9))??.0 as i32),
+            _ => self.digits(4, 7)?.0 as i32,
         };
         self.date_separator();
-        Some((year as i32, month, self.digits(1, 2)?.0))
+        if let Some((month, day)) = self.attempt(Self::named_month_and_day) {
+            return Some((year, month, day));
+        }
+        let month = self.digits(1, 2)?.0;
+        self.date_separator();
+        Some((year, month, self.digits(1, 2)?.0))
+    }
+
+    /// Such as `4 Mar 2026` and `March 4, 2026`. The month must be a name, since countries order the numbers differently.
+    fn year_last_date(&mut self) -> Option<(i32, u32, u32)> {
+        let (month, day) = self.named_month_and_day()?;
+        self.eat(b',');
+        self.date_separator();
+        Some((self.digits(4, 4)?.0 as i32, month, day))
+    }
+
+    /// In either order.
+    fn named_month_and_day(&mut self) -> Option<(u32, u32)> {
+        let day_before = self.attempt(|text| text.digits(1, 2));
+        day_before.inspect(|_| self.date_separator());
+        let month = self.month_name()?;
+        let (day, _) = day_before.or_else(|| {
+            self.date_separator();
+            self.digits(1, 2)
+        })?;
+        Some((month, day))
+    }
+
+    /// A whole name, its first three letters, or `Sept`, in any case.
+    fn month_name(&mut self) -> Option<u32> {
+        let (word, rest) = self.0.split_at(self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        self.0 = rest;
+        let word = if word.eq_ignore_ascii_case(b"sept") { &word[..3] } else { word };
+        let is_it = |name: &&str| [*name, &name[..3]].iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes()));
+        MONTHS.iter().position(is_it).map(|index| index as u32 + 1)
     }
 
     fn date_separator(&mut self) {
@@ -277,7 +360,7 @@ impl Scanner<'_> {
         if minute > 59 || second > 59 || micros > DAY {
             return None;
         }
-        Some(Clock { micros, zone: self.zone()? })
+        Some(Clock { micros, nanos: i64::from(nanos % 1000), zone: self.zone()? })
     }
 
     #[inline(always)]
@@ -356,10 +439,11 @@ mod tests {
     }
 
     #[test]
-    fn usual_spellings_mean_what_they_mean_to_the_general_reader() {
+    fn common_spellings_mean_what_they_mean_to_the_general_reader() {
         let mut rng = fastrand::Rng::with_seed(3);
         let meaning = |moment: Moment| {
-            (moment.days(), moment.micros(true), moment.micros(false), moment.clock.map(|clock| clock.has_zone()))
+            let clock = moment.clock.map(|clock| (clock.has_zone(), clock.has_nanos()));
+            (moment.days(), moment.micros(true), moment.micros(false), clock)
         };
         for _ in 0..50_000 {
             let fraction = &".1234567891"[..rng.usize(..12)];
@@ -378,6 +462,10 @@ mod tests {
     fn other_spellings_name_the_same_instant() {
         for text in [
             "2024/3/5 12:00",
+            "5 Mar 2024 12:00",
+            "march 5, 2024 12:00",
+            "05-MAR-2024T12:00",
+            "2024 5 March 12:00",
             "2024 Mar 05 T12:00:00.0Z",
             "2024.03.05t13:00+01",
             "2024-03-05 13:00:00 Europe/Paris",
@@ -399,7 +487,10 @@ mod tests {
             "03/05/2024",
             "0000-01-01",
             "2024-03-05Z",
-            "+999999-01-01",
+            "4 Mar 26",
+            "4 Ma 2026",
+            "Mar 2026",
+            "30 Feb 2026",
             "2024-03-05T12:00:60",
             "2024-03-05T24:00:01",
             "2024-03-05T12:00:00 PST",

@@ -172,3 +172,23 @@ fn a_column_may_get_its_first_values_after_a_huge_row() {
         assert!(out.rows()[101..].iter().map(|row| &row["id"]).eq(late));
     }
 }
+
+#[test]
+fn an_lz4_column_with_a_page_past_hadoops_frame_is_written_unframed() {
+    let file = file_of(parquet().with("compression_codec", "LZ4"), &["short".into(), "long ".repeat(60_000)]);
+    let metadata = read::parquet_file(&file).metadata().row_group(0).clone();
+    assert_eq!(
+        [NOTE_COLUMN - 1, NOTE_COLUMN].map(|column| metadata.column(column).compression().to_string()),
+        ["LZ4", "LZ4_RAW"]
+    );
+}
+
+#[test]
+fn a_page_checksum_exposes_a_damaged_byte() {
+    let mut file = file_of(parquet(), &prose()).to_vec();
+    let at = position(&file, b"00100round");
+    file[at] = b'9';
+    let reader = read::parquet_file(&file.into());
+    let mut pages = reader.get_row_group(0).unwrap().get_column_page_reader(NOTE_COLUMN).unwrap();
+    assert!(pages.any(|page| page.is_err_and(|error| error.to_string().contains("CRC"))));
+}

@@ -133,3 +133,19 @@ fn a_missing_field_is_named() {
 fn a_secret_in_the_wrong_place_is_not_printed() {
     assert_refused(&destination(csv()).with("credential", SECRET), &["credential"]);
 }
+
+#[test]
+fn one_warning_names_each_unknown_field_with_the_nearest_known_one() {
+    let out = destination(parquet().with("compression", "ZSTD").with("part_size_mb", 5))
+        .with("on_invalid_values", "private")
+        .with("__injected_by_the_platform", true)
+        .with("stream_overrides", json!([{"stream": "users", "colum_types": []}]));
+    let outcome = out.sync(&stream("users"), stream("users").rows(0..1));
+    let expected = [
+        "`format.compression` (nearest: `compression_codec`)",
+        "`on_invalid_values` (nearest: `on_invalid_value`)",
+        "`stream_overrides[0].colum_types` (nearest: `column_types`)",
+    ];
+    assert_mentions(&outcome.warning_about("does not know"), &expected);
+    assert!(["private", "part_size_mb", "__injected", "hmac"].iter().all(|text| !outcome.printed(text)));
+}

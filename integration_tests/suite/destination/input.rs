@@ -147,7 +147,7 @@ fn a_bad_line_is_named_by_number_and_nothing_after_it_counts() {
         with_data("{\"note\":\"private\ttab\"}"),
         with_data(r#"{"undeclared":[01],"note":"private"}"#),
         with_data(r#"{"undeclared":{"a":tru},"note":"private"}"#),
-        with_data(r#"{"id":NaN,"note":"private"}"#),
+        with_data(r#"{"id":nan,"note":"private"}"#),
         with_data(&nested(100_000)),
         stream("unlisted").record(json!({"note": "private"})).to_string().into_bytes(),
     ];

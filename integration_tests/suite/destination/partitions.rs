@@ -33,7 +33,8 @@ fn a_value_becomes_one_harmless_path_segment() {
             (r#""a/b%#[]*?""#, "a%2Fb%25%23%5B%5D%2A%3F"),
             (r#"".""#, "_"),
             (r#""..""#, "__"),
-            (r#""${YEAR}""#, "${YEAR}"),
+            (r#""${YEAR}""#, "$%7BYEAR}"),
+            (r#""a\\b=c:\"'^""#, "a%5Cb%3Dc%3A%22%27%5E"),
             ("12", "12"),
             ("true", "true"),
             ("null", "__HIVE_DEFAULT_PARTITION__"),
@@ -50,6 +51,10 @@ fn dates_and_timestamps_are_formatted_in_utc() {
             (r#""2025-06-30""#, "day=2025-06-30/hour=00"),
             (r#""2025-06-30T22:15:00-04:00""#, "day=2025-07-01/hour=02"),
             (r#""2025-06-30 09:00:00.25""#, "day=2025-06-30/hour=09"),
+            ("1751321700", "day=2025-06-30/hour=22"),
+            ("1751321700000", "day=2025-06-30/hour=22"),
+            ("-0.5", "day=1969-12-31/hour=23"),
+            ("1751321700000000", "day=__HIVE_DEFAULT_PARTITION__/hour=__HIVE_DEFAULT_PARTITION__"),
             (r#""2025-06-31""#, "day=__HIVE_DEFAULT_PARTITION__/hour=__HIVE_DEFAULT_PARTITION__"),
         ],
     );
@@ -69,10 +74,71 @@ fn each_partition_gets_one_object_with_its_rows_in_order_and_its_column_kept() {
 }
 
 #[test]
-fn only_a_top_level_field_partitions() {
+fn a_bare_name_means_a_top_level_field() {
     let out = partitioned(jsonl(), "${FIELD:key}");
     out.sync(&events(), events().record(json!({"inner": {"key": "nested"}})));
     assert_eq!(out.gcs.keys(), ["out/events/__HIVE_DEFAULT_PARTITION__/0.jsonl"]);
+}
+
+#[test]
+fn a_path_with_dots_reaches_a_nested_field_in_every_format() {
+    let events =
+        stream("events").columns(json!({"user": {"type": "object", "properties": {"login": {"type": "string"}}}}));
+    let data =
+        [json!({"user": {"login": "ann"}}), json!({"user.login": "bob", "user": {"login": "x"}}), json!({"user": 1})];
+    for (format, extension) in every_format() {
+        let out = partitioned(format, "${FIELD:user.login}");
+        out.sync(&events, data.iter().map(|data| events.record(data.clone())).collect::<Vec<_>>());
+        assert_eq!(
+            out.gcs.keys(),
+            ["__HIVE_DEFAULT_PARTITION__", "ann", "bob"].map(|name| format!("out/events/{name}/0{extension}"))
+        );
+    }
+}
+
+#[test]
+fn the_time_of_extraction_can_be_the_partition() {
+    let out = partitioned(parquet(), "${FIELD:_airbyte_extracted_at:%Y-%m-%d}");
+    let record =
+        json!({"type": "RECORD", "record": {"stream": "events", "emitted_at": 1_751_321_700_000_i64, "data": {}}});
+    assert!(!out.sync(&events(), record.to_string()).printed("WARN"));
+    assert_eq!(out.gcs.keys(), ["out/events/2025-06-30/0.parquet"]);
+}
+
+#[test]
+fn one_warning_counts_the_values_that_are_no_date() {
+    let records =
+        [json!("private"), json!(true), json!(""), Value::Null].map(|key| events().record(json!({"key": key})));
+    let outcome = partitioned(jsonl(), "${FIELD:key:%Y}/${FIELD:key:%m}").sync(&events(), records.to_vec());
+    assert_mentions(&outcome.warning_about("default partition"), &["`key`", "2 values"]);
+    assert!(!outcome.printed("private"));
+}
+
+#[test]
+fn long_values_keep_the_folder_within_512_bytes_and_stay_apart() {
+    let out = partitioned(jsonl(), "${FIELD:key}/${FIELD:key}");
+    let keys = ["", "a", "aa"].map(|start| format!("{start}{}", "=".repeat(400)));
+    let records = keys.iter().flat_map(|key| [1, 2].map(|end| events().record(json!({"key": format!("{key}{end}")}))));
+    out.sync(&events(), records.collect::<Vec<_>>());
+    assert_eq!(out.gcs.keys().len(), 6);
+    for key in out.gcs.keys() {
+        assert!(key.len() <= 512 + "0.jsonl".len(), "{key}");
+        assert_matches(&key, "out/events/(a*(%3D)+~[0-9a-f]{16}/){2}0.jsonl");
+    }
+}
+
+#[test]
+fn an_overwrite_clears_partitions_that_an_earlier_version_escaped_less_or_cut_later() {
+    let out = partitioned(jsonl(), "k=${FIELD:key}");
+    for old in [r"a\b=c:'".to_owned(), "x".repeat(800)] {
+        out.gcs.put(
+            &format!("out/events/k={old}/0.jsonl"),
+            "",
+            &[("ab-generation-id", "7"), ("ab-stream", &stream_tag("app", "events"))],
+        );
+    }
+    out.sync(&events().ids(8, 8, 32), events().record(json!({"key": "a=b"})));
+    assert_eq!(out.gcs.keys(), ["out/events/k=a%3Db/0.jsonl"]);
 }
 
 #[test]

@@ -110,19 +110,20 @@ fn a_source_field_named_like_metadata_gets_a_suffix() {
 }
 
 #[test]
-fn fields_that_the_catalog_leaves_out_are_dropped_and_named_once() {
+fn fields_that_the_catalog_leaves_out_get_no_column_and_are_named_once() {
     let users =
         stream("users").columns(json!({"home": {"type": "object", "properties": {"city": {"type": "string"}}}}));
     let record = users.record(json!({"salary": "confidential", "home": {"city": "Oslo", "street": "confidential"}}));
-    for (format, drops_nested) in [(avro(), true), (parquet(), true), (flat(csv()), false)] {
+    for (format, is_typed) in [(avro(), true), (parquet(), true), (flat(csv()), false)] {
         let out = destination(format);
         let outcome = out.sync(&users, vec![record.clone(); 3]);
         let warning = outcome.warning_about("salary");
-        assert!(warning.contains("users") && warning.contains("street") == drops_nested, "{warning}");
+        assert!(warning.contains("users") && warning.contains("street") == is_typed, "{warning}");
         assert!(!outcome.printed("confidential"));
         let row = &out.rows()[0];
         assert_eq!(read::field_names(row)[4..], ["home"]);
-        assert_eq!(row.to_string().contains("street"), !drops_nested);
+        assert_eq!(row["home"].to_string().contains("street"), !is_typed);
+        assert!(!row.to_string().contains("salary"));
     }
 }
 

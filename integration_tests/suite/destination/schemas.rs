@@ -104,6 +104,7 @@ fn the_parquet_schema_is_upstreams_but_for_the_utc_flag_on_times() {
 fn avro_record_names_are_always_legal() {
     for (name, namespace, expected) in [
         ("users", Value::Null, ["users", "default"]),
+        ("string", Value::Null, ["string_1", "default"]),
         ("2024 sales", json!("my-db.1st"), ["_2024_sales", "my_db._1st"]),
     ] {
         let schema = avro_schema(&stream(name).namespace(namespace));
@@ -112,14 +113,14 @@ fn avro_record_names_are_always_legal() {
 }
 
 #[test]
-fn names_that_collide_are_numbered_around_those_that_needed_no_change() {
+fn names_that_collide_get_a_hash_of_their_own_field() {
     let names = [
-        ("unit price", "unit_price_2"),
+        ("unit price", "unit_price_ddf02b"),
         ("unit_price", "unit_price"),
-        ("Unit_Price", "Unit_Price_3"),
-        ("unit_price_1", "unit_price_1"),
-        ("año", "ano"),
-        ("anö", "ano_1"),
+        ("Id", "Id_12156e"),
+        ("ID", "ID_384397"),
+        ("año", "ano_f5b8fb"),
+        ("anö", "ano_207a57"),
         ("", "_"),
         ("9 \t lives", "_9_lives"),
     ];
@@ -128,6 +129,16 @@ fn names_that_collide_are_numbered_around_those_that_needed_no_change() {
         let row = stored(format, &users, names.iter().map(|(name, _)| (*name, *name)).collect());
         assert_eq!(row.to_string(), names.iter().map(|(name, legal)| (*legal, *name)).collect::<Value>().to_string());
     }
+    let outcome = destination(parquet()).sync(&users, users.record(json!({})));
+    assert!(outcome.printed("`unit price` as `unit_price_ddf02b`") && !outcome.printed("lives"));
+}
+
+#[test]
+fn names_in_other_scripts_are_kept_in_parquet_and_escaped_in_avro() {
+    let users = stream("users").columns(json!({"単価": {"type": "integer"}, "Цена 2": {"type": "integer"}}));
+    let data = json!({"単価": 1, "Цена 2": 2});
+    assert_eq!(stored(parquet(), &users, data.clone()), json!({"単価": 1, "Цена_2": 2}));
+    assert_eq!(stored(avro(), &users, data), json!({"_x5358_x4FA1": 1, "_x426_x435_x43D_x430_2": 2}));
 }
 
 #[test]

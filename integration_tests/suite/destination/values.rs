@@ -108,16 +108,17 @@ fn strings_take_anything() {
 }
 
 #[test]
-fn dates_are_never_guessed_or_clamped() {
+fn dates_are_never_guessed() {
     assert_column(
         json!({"type": "string", "format": "date"}),
         &[
             (r#""2000-02-29""#, date("2000-02-29")),
             (r#""1969.7.4""#, date("1969-07-04")),
             (r#""2025 Jun 09""#, date("2025-06-09")),
-            (r#""+12025-06-09""#, date("+12025-06-09")),
-            (r#""0044-03-15 BC""#, date("-0043-03-15")),
-            (r#""2025-06-09T23:59:59-11:00""#, date("2025-06-09")),
+            (r#""9 June 2025""#, date("2025-06-09")),
+            (r#""Sept 9, 2025""#, date("2025-09-09")),
+            (r#""0001-01-01""#, date("0001-01-01")),
+            (r#""2025-06-09T00:00:00-11:00""#, date("2025-06-09")),
         ],
         &[
             r#""1900-02-29""#,
@@ -145,7 +146,7 @@ fn timestamps_with_a_zone_are_moved_to_utc() {
             (r#""2025-06-09T09:00:00 GMT""#, nine()),
             (r#""2025-06-09T11:00:00 Europe/Oslo""#, nine()),
             (r#""2025-06-09T09:00:00.12Z""#, timestamp("2025-06-09T09:00:00.12")),
-            (r#""1969-12-31T23:59:59.999999999Z""#, timestamp("1969-12-31T23:59:59.999999")),
+            (r#""1969-12-31T23:59:59.999999000Z""#, timestamp("1969-12-31T23:59:59.999999")),
             (r#""2025-06-09T24:00:00Z""#, timestamp("2025-06-10T00:00:00")),
             (r#""2025-06-09""#, timestamp("2025-06-09T00:00:00")),
         ],
@@ -155,7 +156,6 @@ fn timestamps_with_a_zone_are_moved_to_utc() {
             r#""2025-06-09T09:00:00+25:00""#,
             r#""2025-06-31T09:00:00Z""#,
             r#""2025-06-09T09:00:00Z and more""#,
-            r#""+999999-01-01T00:00:00Z""#,
             "1749459600",
         ],
     );
@@ -180,6 +180,78 @@ fn columns_without_a_zone_keep_the_wall_time() {
     assert_column(local("time", "time_without_timezone"), &[(r#""07:05:00+09:00""#, time("07:05:00"))], &[]);
     let valid = [(r#""2025-06-09T09:00:00+09:00""#, timestamp("2025-06-09T09:00:00"))];
     assert_column(local("date-time", "timestamp_without_timezone"), &valid, &[]);
+}
+
+#[test]
+fn a_value_that_is_stored_less_exactly_says_so_and_keeps_its_original() {
+    let formatted = |format| json!({"type": "string", "format": format});
+    let columns =
+        json!({"n": {"type": "number"}, "d": formatted("date"), "t": formatted("time"), "ts": formatted("date-time")});
+    let (first, last) = (timestamp("0001-01-01T00:00:00"), timestamp("9999-12-31T23:59:59.999999"));
+    let cases = [
+        ("n", "80000000000000.01", double(80_000_000_000_000.02)),
+        ("n", r#""9007199254740993""#, double(9_007_199_254_740_992.0)),
+        ("n", "1e-400", double(0.0)),
+        ("d", r#""2025-06-09T23:59:59-11:00""#, date("2025-06-09")),
+        ("d", r#""infinity""#, date("9999-12-31")),
+        ("d", r#""5874897-12-31""#, date("9999-12-31")),
+        ("d", r#""0044-03-15 BC""#, date("0001-01-01")),
+        ("t", r#""07:05:00.0000001""#, time("07:05:00")),
+        ("ts", r#""1969-12-31T23:59:59.999999999Z""#, timestamp("1969-12-31T23:59:59.999999")),
+        ("ts", r#""9999-12-31T23:59:59-05:00""#, last.clone()),
+        ("ts", r#""+999999999-01-01T00:00:00Z""#, last),
+        ("ts", r#""0001-01-01T00:00:00+01:00""#, first.clone()),
+        ("ts", r#""-0044-03-15T00:00:00""#, first.clone()),
+        ("ts", r#""-Infinity""#, first),
+    ];
+    let users = stream("users").columns(columns);
+    let records: Vec<_> =
+        cases.iter().map(|(field, text, _)| users.raw_record(&format!(r#"{{"{field}":{text}}}"#))).collect();
+    for (format, policy) in typed_formats().into_iter().zip(["keep", "fail"]).chain([(parquet(), "null")]) {
+        let out = destination(format).with("on_invalid_value", policy);
+        assert_mentions(
+            &out.sync(&users, records.clone()).warning_about("`n`"),
+            &["3 values", "double", "column_types"],
+        );
+        assert_eq!(out.rows().len(), cases.len());
+        for (row, (field, text, stored)) in out.rows().iter().zip(&cases) {
+            let truncated =
+                json!({"field": field, "change": "TRUNCATED", "reason": "DESTINATION_FIELD_SIZE_LIMITATION"});
+            let expected =
+                if policy == "null" { json!([truncated]) } else { json!([truncated, original(field, text)]) };
+            assert_eq!((&row[field], changes(row)), (stored, &expected), "{text}");
+        }
+    }
+}
+
+#[test]
+fn bare_nan_and_infinity_are_taken_as_those_strings_in_every_format() {
+    let users = stream("users").columns(json!({"x": {"type": "number"}, "list": {}}));
+    let records =
+        ["1", "NaN", "-Infinity", "2"].map(|x| users.raw_record(&format!(r#"{{"x": {x}, "list": [{x}, "NaN"]}}"#)));
+    for (format, extension) in every_format() {
+        let out = destination(format);
+        out.sync(&users, records.to_vec());
+        let rows = out.rows();
+        let is_typed = matches!(extension, ".avro" | ".parquet");
+        let expected =
+            if is_typed { [double(f64::NAN), double(f64::NEG_INFINITY)] } else { [json!("NaN"), json!("-Infinity")] };
+        assert_eq!((rows.len(), [1, 2].map(|row| read::column(&rows[row], "x").clone())), (4, expected));
+        let list = read::column(&rows[1], "list");
+        assert_eq!(list.as_str().map_or(list.to_string(), String::from), r#"["NaN","NaN"]"#);
+    }
+}
+
+#[test]
+fn a_nested_field_that_is_not_declared_is_kept_and_a_top_level_one_is_not() {
+    let record = orders().raw_record(r#"{"hidden":"private","lines":[{},{"tax": {"a": 1},"unit count":2}]}"#);
+    for format in typed_formats() {
+        for (policy, expected) in [("keep", json!([original("lines.[1].tax", r#"{"a":1}"#)])), ("null", json!([]))] {
+            let out = destination(format.clone()).with("on_invalid_value", policy);
+            assert_mentions(&out.sync(&orders(), record.clone()).warning_about("declare"), &["hidden", "lines.[].tax"]);
+            assert_eq!(changes(&out.rows()[0]), &expected);
+        }
+    }
 }
 
 #[test]
@@ -238,7 +310,7 @@ fn only_the_bad_member_is_nulled_and_its_path_uses_the_sources_names() {
 fn invalid_values_are_counted_in_one_warning_a_field_without_their_content() {
     for format in typed_formats() {
         let outcome = destination(format).sync(&orders(), vec![order_with_bad_values(); 137]);
-        assert_mentions(&outcome.warning_about("unit count"), &["orders", "137"]);
+        assert_mentions(&outcome.warning_about("unit count"), &["orders", "137", "integer"]);
         assert!(!outcome.printed("private"));
     }
 }
@@ -261,7 +333,7 @@ fn the_fail_policy_names_the_place_and_saves_the_state_before_it() {
     for format in typed_formats() {
         let out = destination(format).with("on_invalid_value", "fail");
         let outcome = out.write(&[&orders], input![orders.rows(0..215), orders.state(1), bad, orders.state(2)]);
-        assert_mentions(&outcome.failed(CONFIG_ERROR), &["orders", "unit count", "217"]);
+        assert_mentions(&outcome.failed(CONFIG_ERROR), &["orders", "unit count", "integer", "217"]);
         assert!(!outcome.printed("private"));
         assert_eq!((outcome.cursors(), out.ids()), (vec![1], range(0..215)));
     }

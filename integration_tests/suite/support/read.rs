@@ -1,6 +1,6 @@
 //! Reads stored objects into JSON rows, with libraries that share no encoder with the product.
 //!
-//! Values that JSON has no type for become tagged text: see `date`, `time`, `timestamp` and `double`.
+//! Values that JSON has no type for become tagged text: see `date`, `time`, `timestamp`, `double` and `decimal`.
 
 use std::io::Read;
 
@@ -28,6 +28,16 @@ pub fn timestamp(text: &str) -> Value {
 
 pub fn double(value: f64) -> Value {
     if value.is_finite() { json!(value) } else { tagged("double", value) }
+}
+
+/// A DECIMAL value, from its digits without the point.
+pub fn decimal(unscaled: i128) -> Value {
+    tagged("decimal", unscaled)
+}
+
+fn decimal_of(big_endian: &[u8]) -> Value {
+    let sign = i128::from(big_endian[0].cast_signed() >> 7);
+    decimal(big_endian.iter().fold(sign, |value, byte| value << 8 | i128::from(*byte)))
 }
 
 fn tagged(kind: &str, value: impl std::fmt::Display) -> Value {
@@ -97,7 +107,8 @@ fn from_avro(value: Avro) -> Value {
         Avro::Uuid(value) => json!(value.to_string()),
         Avro::Date(days) => tagged("date", days),
         Avro::TimeMicros(micros) => tagged("time", micros),
-        Avro::TimestampMicros(micros) => tagged("timestamp", micros),
+        Avro::Decimal(value) => decimal_of(&Vec::try_from(value).unwrap()),
+        Avro::TimestampMicros(micros) | Avro::LocalTimestampMicros(micros) => tagged("timestamp", micros),
         Avro::Union(_, value) => from_avro(*value),
         Avro::Array(items) => items.into_iter().map(from_avro).collect(),
         Avro::Record(fields) => fields.into_iter().map(|(name, value)| (name, from_avro(value))).collect(),
@@ -115,6 +126,7 @@ fn from_parquet(field: &Field) -> Value {
         Field::Bool(value) => json!(value),
         Field::Long(value) | Field::TimestampMillis(value) => json!(value),
         Field::Double(value) => double(*value),
+        Field::Decimal(value) => decimal_of(value.data()),
         Field::Str(value) => json!(value),
         Field::Date(days) => tagged("date", days),
         Field::TimeMicros(micros) => tagged("time", micros),

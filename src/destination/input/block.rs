@@ -23,6 +23,8 @@ pub struct ParsedBlock {
     pub lines: u32,
     /// Why the line after those was not.
     pub error: Option<LineError>,
+    /// The lines that were left for `parse_rest`, because their rows would have taken too much memory.
+    pub rest: Option<Vec<u8>>,
 }
 
 pub enum Event {

@@ -1,7 +1,9 @@
 //! Why a line of input is refused, in words that never quote it.
 
 use crate::error::Failure;
+use crate::format::MAX_ROW_GROWTH;
 use crate::json::{JsonError, MAX_DEPTH, Text};
+use crate::memory::MIB;
 use crate::protocol::catalog::StreamName;
 use crate::protocol::state::Unusable;
 
@@ -21,13 +23,31 @@ pub fn unreadable(fault: JsonError) -> LineError {
     match fault {
         JsonError::Syntax => {
             "is not a valid JSON object. Each line must hold one whole Airbyte message. Check the source's output for \
-                          a line that was cut off or wrapped, stray text, or a bare NaN"
+                          a line that was cut off or wrapped, or for stray text"
                 .into()
         }
         JsonError::TooDeep => {
             format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()
         }
     }
+}
+
+pub fn row_too_large() -> LineError {
+    format!(
+        "would make a row that is over {} MiB larger than the line, which is the limit. That takes a huge number of array \
+         items or keys that are sparse, undeclared or do not fit their type. Give the array the type `string` in \
+         `column_types`, or write JSONL",
+        MAX_ROW_GROWTH / MIB
+    )
+    .into()
+}
+
+pub fn invalid_value(stream: &StreamName, path: &str, expected: &str) -> LineError {
+    let problem = format!(
+        "has a value in field `{path}` of stream `{stream}` that does not fit the type {expected}. Correct the source's \
+         schema, choose another type in `column_types`, or set `on_invalid_value` to `keep`"
+    );
+    LineError { failure: Failure::Config, problem }
 }
 
 pub fn unusable(kind: &str, error: Unusable) -> LineError {

@@ -14,4 +14,4 @@ pub use file_reference::{FileKeys, StagedFile};
 pub use line_error::LineError;
 pub use parser::parse;
 pub use reader::{Input, start};
-pub use warning_counts::WarningCounts;
+pub use warning_counts::{Problem, WarningCounts};

@@ -1,63 +1,89 @@
 //! Turns a block of whole lines into rows and events. Blocks are independent, so every core can work on one.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::ops::Range;
 
 use super::block::{Event, ParsedBlock, RowSpan};
 use super::file_reference::FileKeys;
-use super::line_error::{LineError, unknown_stream, unreadable, unusable};
+use super::line_error::{LineError, invalid_value, row_too_large, unknown_stream, unreadable, unusable};
 use super::rewrite::rewrite;
-use super::warning_counts::WarningCounts;
-use crate::destination::plan::SyncPlan;
-use crate::error::Failure;
-use crate::format::{Metadata, OnInvalid, RawId, RowWriter};
-use crate::json::{Cursor, JsonError, Member, Span, Text, last_value};
-use crate::memory::KIB;
+use super::warning_counts::{Problem, WarningCounts};
+use crate::destination::plan::{Record, SyncPlan};
+use crate::format::{MAX_ROW_GROWTH, Metadata, NoteKind, OnInvalid, RawId, RowTooLarge, RowWriter};
+use crate::json::{Cursor, JsonError, Member, Span, Text, last_value, quote_non_finite};
+use crate::memory::{KIB, MIB};
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
 use crate::protocol::state::{self, Count, State, Trace};
 
 const IGNORED_TYPES: [&[u8]; 7] =
     [b"LOG", b"TRACE", b"CONTROL", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
 
+/// Once a block's rows are this much larger than its lines, the remaining lines are left for later. Many blocks are
+/// parsed at once, and sparse records can grow a thousandfold.
+pub const MAX_BLOCK_GROWTH: usize = 3 * MIB;
+
 thread_local! {
     /// How much this thread's last block grew or shrank, which sizes the buffer for the next one's rows.
     static ROW_BYTES_PER_KIB: Cell<usize> = const { Cell::new(KIB) };
 }
 
-/// `input` ends with a line feed.
+/// `input` ends with a line feed. A line whose row is very large is left in the result's `rest`.
 pub fn parse(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8]) -> ParsedBlock {
+    parse_within(plan, file_keys, input, (2 * input.len()).clamp(MIB, MAX_ROW_GROWTH))
+}
+
+/// Goes on with the `rest` of a block, and gets past at least one line. Only one such call may run at a time.
+pub fn parse_rest(plan: &SyncPlan, file_keys: &FileKeys, rest: &[u8]) -> ParsedBlock {
+    parse_within(plan, file_keys, rest, MAX_ROW_GROWTH)
+}
+
+fn parse_within(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth: usize) -> ParsedBlock {
     let valid = simdutf8::compat::from_utf8(input).map_or_else(|error| error.valid_up_to(), str::len);
-    let text = &input[..memchr::memrchr(b'\n', &input[..valid]).map_or(0, |end| end + 1)];
-    let mut parser = BlockParser {
-        plan,
-        file_keys,
-        block: ParsedBlock::default(),
-        rows: Vec::with_capacity(text.len() / KIB * (ROW_BYTES_PER_KIB.get() / 8 * 9).min(3 * KIB)),
-        raw_id: RawId::first(),
-        now: chrono::Utc::now().timestamp_millis(),
-        data: DataParser { plan, writer: RowWriter::default(), read_as: None, last_named: None, last_stream: 0 },
-        members: Vec::new(),
-        partition: String::new(),
-    };
-    let (mut cursor, mut lines) = (Cursor::new(text), LineParser::default());
-    let mut message = Envelope::default();
-    while cursor.position() < text.len() && parser.block.error.is_none() {
-        match parser.line(&mut lines, &mut cursor, &mut message) {
-            Ok(()) => parser.block.lines += 1,
-            Err(error) => parser.block.error = Some(error),
+    let (text, not_utf8) = input.split_at(memchr::memrchr(b'\n', &input[..valid]).map_or(0, |end| end + 1));
+    let rows = Vec::with_capacity(text.len() / KIB * (ROW_BYTES_PER_KIB.get() / 8 * 9).min(3 * KIB));
+    let (mut text, mut block, mut rows) = (Cow::Borrowed(text), ParsedBlock::default(), rows);
+    loop {
+        let mut parser = BlockParser::new(plan, file_keys, row_growth, block, rows);
+        let stop = parser.lines(&text, input.len() + MAX_BLOCK_GROWTH);
+        BlockParser { block, rows, .. } = parser;
+        match stop {
+            Ok(()) if not_utf8.is_empty() => {}
+            Ok(()) => block.error = Some("is not UTF-8. Send the messages in UTF-8".into()),
+            Err((Stop::Refused(error), _)) => block.error = Some(error),
+            Err((Stop::RowTooLarge, _)) if row_growth == MAX_ROW_GROWTH => block.error = Some(row_too_large()),
+            Err((Stop::RowTooLarge | Stop::BlockFull, at)) => block.rest = Some([&text[at..], not_utf8].concat()),
+            Err((Stop::NotJson(error), at)) => match quote_non_finite(&text[at..]) {
+                Some(quoted) => {
+                    text = quoted.into();
+                    continue;
+                }
+                None => block.error = Some(unreadable(error)),
+            },
         }
+        ROW_BYTES_PER_KIB.set(rows.len() / (input.len() / KIB).max(1));
+        return ParsedBlock { rows: rows.into_boxed_slice().into(), ..block };
     }
-    let BlockParser { mut block, rows, .. } = parser;
-    ROW_BYTES_PER_KIB.set(rows.len() / (text.len() / KIB).max(1));
-    if valid < input.len() {
-        block.error.get_or_insert("is not UTF-8. Send the messages in UTF-8".into());
+}
+
+/// Why parsing ended before a line.
+enum Stop {
+    NotJson(JsonError),
+    Refused(LineError),
+    RowTooLarge,
+    BlockFull,
+}
+
+impl<T: Into<LineError>> From<T> for Stop {
+    fn from(error: T) -> Self {
+        Self::Refused(error.into())
     }
-    ParsedBlock { rows: rows.into_boxed_slice().into(), ..block }
 }
 
 struct BlockParser<'a> {
     plan: &'a SyncPlan,
     file_keys: &'a FileKeys,
+    row_growth: usize,
     block: ParsedBlock,
     rows: Vec<u8>,
     raw_id: RawId,
@@ -114,13 +140,44 @@ impl<'a> DataReader<'a> for DataParser<'a> {
 }
 
 impl<'a> BlockParser<'a> {
+    /// It adds to `block` and `rows`.
+    fn new(plan: &'a SyncPlan, file_keys: &'a FileKeys, row_growth: usize, block: ParsedBlock, rows: Vec<u8>) -> Self {
+        let writer = RowWriter::with_growth_limit(row_growth);
+        Self {
+            plan,
+            file_keys,
+            row_growth,
+            block,
+            rows,
+            raw_id: RawId::first(),
+            now: chrono::Utc::now().timestamp_millis(),
+            data: DataParser { plan, writer, read_as: None, last_named: None, last_stream: 0 },
+            members: Vec::new(),
+            partition: String::new(),
+        }
+    }
+
+    /// The error has the offset of the first line that was not taken.
+    fn lines(&mut self, text: &'a [u8], most_row_bytes: usize) -> Result<(), (Stop, usize)> {
+        let (mut cursor, mut lines, mut message) = (Cursor::new(text), LineParser::default(), Envelope::default());
+        while cursor.position() < text.len() {
+            let start = cursor.position();
+            if self.rows.len() > most_row_bytes {
+                return Err((Stop::BlockFull, start));
+            }
+            self.line(&mut lines, &mut cursor, &mut message).map_err(|stop| (stop, start))?;
+            self.block.lines += 1;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn line(
         &mut self,
         lines: &mut LineParser<'a>,
         cursor: &mut Cursor<'a>,
         message: &mut Envelope<'a>,
-    ) -> Result<(), LineError> {
+    ) -> Result<(), Stop> {
         if cursor.peek() != b'{' {
             cursor.eat("\u{feff}".as_bytes());
             if cursor.eat_byte(b'\n') {
@@ -130,7 +187,7 @@ impl<'a> BlockParser<'a> {
         let start = cursor.position();
         let parsed = lines.parse(cursor, message, &mut self.data);
         let length = cursor.position() - start;
-        parsed.and_then(|()| cursor.expect(b'\n')).map_err(unreadable)?;
+        parsed.and_then(|()| cursor.expect(b'\n')).map_err(Stop::NotJson)?;
         let is =
             |kind: &[u8]| message.kind.is_some_and(|given| given.decoded().trim_ascii().eq_ignore_ascii_case(kind));
         let event = if message.kind.is_some_and(|kind| kind.raw() == b"RECORD") || is(b"RECORD") {
@@ -154,7 +211,7 @@ impl<'a> BlockParser<'a> {
     }
 
     #[inline(always)]
-    fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), LineError> {
+    fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), Stop> {
         let index = self.data.stream_of(message).ok_or_else(|| unknown_stream(message.namespace, message.stream))?;
         let stream = &self.plan.streams[index];
         let data = message.data.ok_or("is a record whose `data` is not an object. Check the source")?;
@@ -165,7 +222,7 @@ impl<'a> BlockParser<'a> {
 
         self.partition.clear();
         let reference = message.file_reference;
-        let (mut rewritten, mut file) = (None, None);
+        let (mut rewritten, mut file, mut not_dates) = (None, None, Vec::new());
         if stream.cache_names.is_some() || reference.is_some() {
             Cursor::new(data.bytes).members(&mut self.members).map_err(unreadable)?;
             rewritten = rewrite(&self.members, stream.cache_names.as_ref(), None);
@@ -174,7 +231,8 @@ impl<'a> BlockParser<'a> {
                 Some(text) => Cursor::new(text).members(&mut restored).map(|()| &restored).map_err(unreadable)?,
                 None => &self.members,
             };
-            stream.keys.write_partition(|name| last_value(members.iter(), name), &mut self.partition);
+            let record = Record { member: &|name| last_value(members.iter(), name), extracted_at };
+            not_dates = stream.keys.write_partition(&record, &mut self.partition);
             if let Some(reference) = reference {
                 let staged = self.file_keys.resolve(reference, stream, &self.partition)?;
                 rewritten = rewrite(members, None, Some(&staged.key));
@@ -191,11 +249,15 @@ impl<'a> BlockParser<'a> {
                     writer.read(&stream.encoder, &mut Cursor::new(data.bytes)).map_err(unreadable)?;
                 }
                 if stream.is_partitioned && self.partition.is_empty() {
-                    stream.keys.write_partition(|name| writer.value_of(&stream.encoder, name), &mut self.partition);
+                    let record = Record { member: &|name| writer.value_of(&stream.encoder, name), extracted_at };
+                    not_dates = stream.keys.write_partition(&record, &mut self.partition);
                 }
                 row.write(writer, data)?;
             }
-            Some(text) => row.read_and_write(text)?,
+            Some(text) => row.read_and_write(text, self.row_growth)?,
+        }
+        for place in not_dates {
+            self.block.warnings.count(index, Problem::PartitionNotADate { place });
         }
         if let Some(file) = file {
             self.block.events.push((self.block.lines, Event::File(file.into())));
@@ -244,31 +306,28 @@ struct Row<'b> {
 }
 
 impl Row<'_> {
-    fn read_and_write(&mut self, text: &[u8]) -> Result<(), LineError> {
-        let (mut writer, mut cursor) = (RowWriter::default(), Cursor::new(text));
+    fn read_and_write(&mut self, text: &[u8], row_growth: usize) -> Result<(), Stop> {
+        let (mut writer, mut cursor) = (RowWriter::with_growth_limit(row_growth), Cursor::new(text));
         writer.read(&self.plan.streams[self.index].encoder, &mut cursor).map_err(unreadable)?;
         self.write(&mut writer, cursor.span_from(0))
     }
 
     #[inline(always)]
-    fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), LineError> {
+    fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Stop> {
         let stream = &self.plan.streams[self.index];
-        for field in writer.invalid_fields() {
-            if self.plan.on_invalid == OnInvalid::Fail {
-                let problem = format!(
-                    "has a value in field `{}` of stream `{}` that does not fit the field's type. Correct the source's schema, \
-                     or set `on_invalid_value` to `keep`",
-                    stream.encoder.field_path(field),
-                    stream.name
-                );
-                return Err(LineError { failure: Failure::Config, problem });
-            }
-            *self.warnings.invalid.entry((self.index, field)).or_default() += 1;
+        if self.plan.on_invalid == OnInvalid::Fail
+            && let Some(note) = writer.notes().iter().find(|note| matches!(note.kind, NoteKind::Nulled(_)))
+        {
+            let (path, expected) = (stream.encoder.field_path(note.field), stream.encoder.field_type(note.field));
+            return Err(invalid_value(&stream.name, &path, &expected).into());
         }
-        for (field, key) in writer.undeclared_keys() {
-            self.warnings.note_undeclared((self.index, field), &key.decoded());
+        writer.write(&stream.encoder, data, &self.metadata, self.out).map_err(|RowTooLarge| Stop::RowTooLarge)?;
+        for note in writer.notes() {
+            self.warnings.count_note(self.index, note);
         }
-        writer.write(&stream.encoder, data, &self.metadata, self.out);
+        for key in writer.dropped_keys() {
+            self.warnings.note_undeclared((self.index, None), &key.decoded());
+        }
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::block::ParsedBlock;
 use super::file_reference::FileKeys;
-use super::parser::parse;
+use super::parser::{MAX_BLOCK_GROWTH, parse, parse_rest};
 use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
@@ -66,13 +66,35 @@ pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item
             let _ = sender.send(Input::End(Err(error)));
         }
     }
-    futures_util::stream::unfold(receiver, async |mut receiver| {
-        let input = match receiver.recv().await? {
-            Input::Block { channel, block, permit } => Input::Block { channel, block: block.await.ok()?, permit },
-            Input::End(result) => Input::End(result),
+    let blocks = InOrder { receiver, unfinished: None, plan: plan.clone(), file_keys };
+    futures_util::stream::unfold(blocks, async |mut blocks| Some((blocks.next().await?, blocks)))
+}
+
+/// Waits for each block's parsing in turn.
+struct InOrder {
+    receiver: mpsc::UnboundedReceiver<Input<oneshot::Receiver<ParsedBlock>>>,
+    /// The rest of the last block, which comes before any other.
+    unfinished: Option<Input<oneshot::Receiver<ParsedBlock>>>,
+    plan: Arc<SyncPlan>,
+    file_keys: Arc<FileKeys>,
+}
+
+impl InOrder {
+    async fn next(&mut self) -> Option<Input> {
+        let next = match self.unfinished.take() {
+            Some(rest) => rest,
+            None => self.receiver.recv().await?,
         };
-        Some((input, receiver))
-    })
+        let (channel, mut block, permit) = match next {
+            Input::Block { channel, block, permit } => (channel, block.await.ok()?, permit),
+            Input::End(result) => return Some(Input::End(result)),
+        };
+        let Some(rest) = block.rest.take() else { return Some(Input::Block { channel, block, permit }) };
+        let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
+        let parsing = compute(move || parse_rest(&plan, &file_keys, &rest));
+        self.unfinished = Some(Input::Block { channel, block: parsing, permit });
+        Some(Input::Block { channel, block, permit: Permit::default() })
+    }
 }
 
 enum Filled {
@@ -133,10 +155,15 @@ impl Reader {
         }
     }
 
+    /// What a block is charged at least, however few its lines.
+    fn full_block_size(&self) -> usize {
+        (self.plan.budget.input / 4).clamp(32 * KIB, MIB)
+    }
+
     /// Blocks are smaller where their rows can be many times their size.
     fn block_size(&self) -> usize {
         let growth = self.plan.streams.iter().map(|stream| stream.encoder.growth()).max().unwrap_or(1);
-        (8 * MIB / growth).min(self.plan.budget.input / 4).clamp(32 * KIB, MIB)
+        (MAX_BLOCK_GROWTH / growth).clamp(16 * KIB, self.full_block_size())
     }
 
     fn read(&self, source: BorrowedFd) -> io::Result<()> {
@@ -217,7 +244,7 @@ impl Reader {
 
     fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>, spliced: Option<SplicedBytes>) {
         let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
-        let permit = self.runtime.block_on(self.semaphore.acquire(size));
+        let permit = self.runtime.block_on(self.semaphore.acquire(size.max(self.full_block_size())));
         let spare = long_line.is_empty().then(|| self.spare.clone());
         if !long_line.is_empty() {
             let mut whole = Vec::with_capacity(size);

@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use super::mode::UnconfirmedOverwrite;
 use super::template::Template;
+use super::unknown_fields::unknown_fields;
 use crate::error::Result;
 use crate::format::codec::Codec;
-use crate::format::{Format, OnInvalid, parquet};
+use crate::format::{Format, OnInvalid, ParquetOptions, ValueRules};
 use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::StreamName;
 use crate::protocol::settings::Settings;
 use crate::protocol::{output, read_json};
+use crate::schema::{ColumnTypes, DecimalType, Scalar};
 use crate::store::StoreConfig;
 use crate::store::gcs::{Bucket, Credential, Endpoint};
 
@@ -29,12 +31,17 @@ pub struct Config {
     pub checkpoint_interval: Duration,
     pub on_invalid: OnInvalid,
     pub unconfirmed_overwrite: UnconfirmedOverwrite,
+    /// `None` is a double.
+    number_type: Option<DecimalType>,
+    unknown_fields: Vec<String>,
 }
 
 struct Override {
     stream: String,
     namespace: Option<String>,
-    template: Template,
+    /// `None` if it sets only column types.
+    template: Option<Template>,
+    column_types: Vec<(String, Scalar)>,
 }
 
 impl Config {
@@ -67,7 +74,11 @@ impl Config {
         };
         let read_override = |own: Settings| {
             let namespace = own.text("namespace")?.map(String::from);
-            Ok(Override { stream: own.required_text("stream")?.into(), namespace, template: template(&own)? })
+            let column_types = own.sections("column_types")?.iter().map(column_type).collect::<Result<Vec<_>>>()?;
+            let sets_path =
+                column_types.is_empty() || own.get("gcs_path_format").or(own.get("file_name_pattern")).is_some();
+            let template = sets_path.then(|| template(&own)).transpose()?;
+            Ok(Override { stream: own.required_text("stream")?.into(), namespace, template, column_types })
         };
         let policies = [("keep", OnInvalid::Keep), ("null", OnInvalid::Null), ("fail", OnInvalid::Fail)];
         Ok(Self {
@@ -80,6 +91,8 @@ impl Config {
             checkpoint_interval: Duration::from_secs(
                 root.integer("checkpoint_interval_seconds", 1..=i64::MAX)?.unwrap_or(300) as u64,
             ),
+            number_type: number_type(&root)?,
+            unknown_fields: unknown_fields(value),
             on_invalid: root.choice("on_invalid_value", &policies)?.unwrap_or(OnInvalid::Keep),
             unconfirmed_overwrite: root
                 .choice("unconfirmed_overwrite", &UnconfirmedOverwrite::NAMES)?
@@ -93,7 +106,19 @@ impl Config {
 
     /// Warns of settings that work as written, but probably not as meant.
     pub fn warn_of_likely_mistakes(&self) {
-        let mut templates = [&self.template].into_iter().chain(self.overrides.iter().map(|rule| &rule.template));
+        if !self.unknown_fields.is_empty() {
+            output::warn(&format!(
+                "The config has fields that this connector does not know, and ignores: {}.",
+                output::list(&self.unknown_fields)
+            ));
+        }
+        let sets_types = self.number_type.is_some() || self.overrides.iter().any(|rule| !rule.column_types.is_empty());
+        if sets_types && self.format.target().is_none() {
+            output::warn(
+                "`number_type` and `column_types` apply only to Avro and Parquet. JSONL and CSV keep each value's text.",
+            );
+        }
+        let mut templates = [&self.template].into_iter().chain(self.overrides.iter().flat_map(|rule| &rule.template));
         if let Some(name) = templates.find_map(Template::misspelled_variable) {
             output::warn(&format!(
                 "The path holds `{name}` as plain text. Its variables are written like ${{STREAM_NAME}}; those like {{date}} work only in `file_name_pattern`."
@@ -101,7 +126,7 @@ impl Config {
         }
         let codecs = match self.format {
             Format::Avro(Codec::Bzip2 | Codec::Xz { .. }) => "snappy, Deflate or zstandard",
-            Format::Parquet(parquet::Options { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
+            Format::Parquet(ParquetOptions { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
                 "SNAPPY, GZIP, ZSTD or LZ4_RAW"
             }
             _ => return,
@@ -120,10 +145,21 @@ impl Config {
         }
     }
 
-    /// An override that names the namespace wins over one that does not.
     pub fn template_for(&self, names: [&StreamName; 2]) -> &Template {
-        let matching = self.overrides.iter().filter(|rule| names.iter().any(|name| rule.matches(name)));
-        matching.min_by_key(|rule| rule.namespace.is_none()).map_or(&self.template, |rule| &rule.template)
+        self.overrides_for(names).into_iter().find_map(|rule| rule.template.as_ref()).unwrap_or(&self.template)
+    }
+
+    pub fn value_rules_for(&self, names: [&StreamName; 2]) -> ValueRules {
+        let by_path = self.overrides_for(names).into_iter().rev().flat_map(|rule| rule.column_types.clone()).collect();
+        ValueRules { on_invalid: self.on_invalid, column_types: ColumnTypes { number: self.number_type, by_path } }
+    }
+
+    /// The one that wins comes first: one that names the namespace wins over one that does not.
+    fn overrides_for(&self, names: [&StreamName; 2]) -> Vec<&Override> {
+        let mut matching: Vec<_> =
+            self.overrides.iter().filter(|rule| names.iter().any(|name| rule.matches(name))).collect();
+        matching.sort_by_key(|rule| rule.namespace.is_none());
+        matching
     }
 }
 
@@ -131,6 +167,24 @@ impl Override {
     fn matches(&self, stream: &StreamName) -> bool {
         self.stream == stream.name && self.namespace.as_ref().is_none_or(|namespace| *namespace == stream.namespace)
     }
+}
+
+const DECIMAL_SYNTAX: &str = "decimal(P,S), with P from 1 to 38 digits and S of them after the point";
+
+fn number_type(root: &Settings) -> Result<Option<DecimalType>> {
+    let text = root.text("number_type")?.unwrap_or("double");
+    match ColumnTypes::parse_type(text) {
+        Some(Scalar::Double) => Ok(None),
+        Some(Scalar::Decimal(decimal)) => Ok(Some(decimal)),
+        _ => Err(root.invalid("number_type", format!("is `{text:.100}`. It must be double, or {DECIMAL_SYNTAX}"))),
+    }
+}
+
+fn column_type(entry: &Settings) -> Result<(String, Scalar)> {
+    let (column, text) = (entry.required_text("column")?, entry.required_text("type")?);
+    let types = "double, integer, string, boolean, date, timestamptz, timestamp";
+    let invalid = || entry.invalid("type", format!("is `{text:.100}`. It must be {types}, or {DECIMAL_SYNTAX}"));
+    Ok((column.into(), ColumnTypes::parse_type(text).ok_or_else(invalid)?))
 }
 
 fn size(settings: &Settings, name: &str, default: i64, unit: usize) -> Result<usize> {
@@ -198,7 +252,7 @@ fn avro_codec(settings: &Settings) -> Result<Codec> {
     })
 }
 
-fn parquet_options(settings: &Settings) -> Result<parquet::Options> {
+fn parquet_options(settings: &Settings) -> Result<ParquetOptions> {
     let codecs = [
         ("UNCOMPRESSED", Codec::None),
         ("SNAPPY", Codec::Snappy),
@@ -209,7 +263,7 @@ fn parquet_options(settings: &Settings) -> Result<parquet::Options> {
         ("ZSTD", Codec::Zstd { level: 1, checksum: false }),
     ];
     let dictionary_size = size(settings, "dictionary_page_size_kb", 1024, KIB)?;
-    Ok(parquet::Options {
+    Ok(ParquetOptions {
         codec: settings.choice("compression_codec", &codecs)?.unwrap_or(Codec::None),
         row_group_size: size(settings, "block_size_mb", 128, MIB)?.min(128 * MIB),
         page_size: size(settings, "page_size_kb", 1024, KIB)?.min(128 * MIB),

@@ -7,17 +7,17 @@ use chrono::format::{Item, Numeric};
 use chrono::{DateTime, Utc};
 use regex_lite::{Regex, RegexBuilder, escape};
 
+use super::partition::{self, NO_PARTITION, Record, write_escaped};
 use super::template::{EPOCH, Field, Template, Token, folder_of};
 use crate::format::Format;
-use crate::json::{Span, Token as Json};
 use crate::protocol::catalog::StreamName;
 use crate::schema::names::plain_characters;
-use crate::schema::temporal;
-use crate::store::sha256_hex;
 
-const NO_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// GCS allows 1,024 bytes; the rest is for the values that are not known yet.
 const KEY_BUDGET: usize = 900;
+/// The limit of a folder's name in a bucket with a hierarchical namespace: <https://cloud.google.com/storage/docs/objects#naming>.
+const FOLDER_BUDGET: usize = 512;
+const LONGEST_SYNC_ID: usize = 20;
 /// File systems allow 255 bytes for a name.
 const LONGEST_VALUE_ON_DISK: usize = 200;
 
@@ -80,23 +80,25 @@ impl KeyTemplate {
                 *text = tidied[usize::from(index > 0)..tidied.len() - 1].to_owned();
             }
         }
-        let fixed: usize = path
-            .iter()
-            .chain(&template.file)
-            .map(|token| if let Token::Text(text) = token { text.len() } else { 0 })
-            .sum();
-        let field_count = path.iter().filter(|token| matches!(token, Token::Field(_))).count();
-        let longest_value = (KEY_BUDGET.saturating_sub(fixed) / field_count.max(1)).max(32);
-        Self {
+        let mut keys = Self {
             path,
             file: template.file.clone(),
             base_folder: tidy(&template.base_folder),
             start,
             sync_id,
             extension: format.extension(),
-            longest_value,
+            longest_value: 0,
             patterns: Default::default(),
-        }
+        };
+        let no_values = vec![""; keys.fields().count()];
+        // The sync id is left out, so that a long value is cut at the same place in every sync.
+        let steady: Vec<_> = keys.path.iter().filter(|token| **token != Token::SyncFolder).cloned().collect();
+        let folder = keys.render(&steady, &no_values, 0, 0).len() + LONGEST_SYNC_ID * (keys.path.len() - steady.len());
+        let file: usize =
+            keys.file.iter().map(|token| if let Token::Text(text) = token { text.len() } else { 0 }).sum();
+        let for_values = FOLDER_BUDGET.min(KEY_BUDGET.saturating_sub(file)).saturating_sub(folder);
+        keys.longest_value = (for_values / no_values.len().max(1)).max(32);
+        keys
     }
 
     pub fn on_disk(self) -> Self {
@@ -147,34 +149,17 @@ impl KeyTemplate {
         self.render(&self.path[..known], &[], 0, 0)
     }
 
-    /// Appends the record's partition: its value for each field, each followed by a zero byte.
-    pub fn write_partition<'a>(&self, value_of: impl Fn(&str) -> Option<Span<'a>>, out: &mut String) {
-        for field in self.fields() {
-            let start = out.len();
-            let value = value_of(&field.name);
-            match (value.map(|value| (value.token(), value)), &field.date_format) {
-                (Some((Json::String(text), _)), Some(format)) => {
-                    if let Some(time) = temporal::moment(&text.decoded())
-                        .and_then(|moment| DateTime::from_timestamp_micros(moment.micros(true)?))
-                    {
-                        let _ = time.format_with_items(format.iter()).write_to(out);
-                    }
-                }
-                (None | Some((Json::Null, _)), _) | (_, Some(_)) => {}
-                (Some((Json::String(text), _)), None) => write_escaped(&String::from_utf8_lossy(&text.decoded()), out),
-                (Some((_, value)), None) => {
-                    write_escaped(&String::from_utf8_lossy(value.compact_in(&mut Vec::new())), out)
-                }
-            }
-            if out.len() == start {
-                out.push_str(NO_PARTITION);
-            } else if out.len() - start > self.longest_value {
-                let digest = sha256_hex(&out.as_bytes()[start..]);
-                out.truncate(out.floor_char_boundary(start + self.longest_value - 17));
-                out.extend(["~", &digest[..16]]);
+    /// Appends the record's partition: its value for each field, each followed by a zero byte. Returns the place among
+    /// `fields` of each one whose value should have been a date and was not.
+    pub fn write_partition(&self, record: &Record, out: &mut String) -> Vec<usize> {
+        let mut unreadable = Vec::new();
+        for (place, field) in self.fields().enumerate() {
+            if !partition::write_value(field, record, self.longest_value, out) {
+                unreadable.push(place);
             }
             out.push('\0');
         }
+        unreadable
     }
 
     /// The part of a key before the file name.
@@ -274,22 +259,12 @@ fn date_pattern(item: &Item) -> String {
 fn path_name(name: &str, exact: bool) -> String {
     let mut rendered = String::new();
     if exact {
-        write_escaped(name, &mut rendered);
+        write_escaped(name, |_| false, &mut rendered);
     } else {
         let is_kept = |c: char| c.is_ascii_alphanumeric() || "/!_.*'()&$@=;:+,?-".contains(c);
         rendered.extend(plain_characters(name).map(|c| if is_kept(c) { c } else { '_' }));
     }
     rendered
-}
-
-fn write_escaped(text: &str, out: &mut String) {
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '/' | '%' | '#' | '[' | ']' | '*' | '?') {
-            out.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encoding::percent_encode_byte));
-        } else {
-            out.push(c);
-        }
-    }
 }
 
 /// Collapses runs of `/`, and makes `.` and `..` segments harmless.
@@ -325,7 +300,10 @@ mod tests {
     fn key(keys: &KeyTemplate, record: &str, part: u64, clash: u64) -> String {
         let (mut members, mut partition) = (Vec::new(), String::new());
         Cursor::new(record.as_bytes()).members(&mut members).unwrap();
-        keys.write_partition(|name| last_value(members.iter(), name), &mut partition);
+        keys.write_partition(
+            &Record { member: &|name| last_value(members.iter(), name), extracted_at: 0 },
+            &mut partition,
+        );
         keys.folder(&partition) + &keys.file_name(part, clash)
     }
 
@@ -367,7 +345,9 @@ mod tests {
                 serde_json::json!({"v": value, "t": if rng.bool() { "2024-03-05" } else { "soon" }}).to_string();
             let key = key(&keys, &record, 12, rng.u64(..3));
             assert!(
-                key.len() <= 1024 && !key.contains('\n') && key.split('/').all(|s| !matches!(s, "" | "." | "..")),
+                folder_of(&key).len() <= 512
+                    && !key.contains('\n')
+                    && key.split('/').all(|s| !matches!(s, "" | "." | "..")),
                 "{key}"
             );
             assert_eq!(

@@ -4,14 +4,17 @@ mod channels;
 mod config;
 mod keys;
 mod mode;
+mod partition;
 mod pyairbyte;
 mod sync_plan;
 mod template;
+mod unknown_fields;
 
 pub use channels::Channels;
 pub use config::Config;
 pub use keys::{KeyMatch, KeyTemplate, tidy};
 pub use mode::{Mode, UnconfirmedOverwrite};
+pub use partition::Record;
 pub use pyairbyte::{CacheNames, KeyChange};
 pub use sync_plan::{StreamPlan, SyncPlan};
 pub use template::folder_of;

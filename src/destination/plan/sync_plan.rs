@@ -9,10 +9,12 @@ use super::channels::Channels;
 use super::config::Config;
 use super::keys::KeyTemplate;
 use super::mode::{Caller, Mode, UnconfirmedOverwrite};
+use super::partition::EXTRACTED_AT;
 use super::pyairbyte::CacheNames;
 use super::template::{Template, Token};
 use crate::error::{Error, Result};
 use crate::format::{BatchSizes, OnInvalid, StreamEncoder};
+use crate::json::path_heads;
 use crate::memory::{Budget, KIB};
 use crate::protocol::catalog::{Catalog, ConfiguredStream, StreamIndex, StreamName};
 use crate::protocol::output;
@@ -114,8 +116,10 @@ impl StreamPlan {
         // Rows and schemas carry the names and the id that the destination goes by.
         (configured.stream.namespace, configured.stream.name) = (Some(mapped.namespace.clone()), mapped.name.clone());
         configured.sync_id = configured.sync_id.or(job_id);
-        let partition_fields: Vec<_> = keys.fields().map(|field| field.name.as_str()).collect();
-        let encoder = StreamEncoder::new(config.format, &configured, config.on_invalid, &partition_fields)?;
+        let partition_fields: Vec<_> = keys.fields().flat_map(|field| path_heads(&field.name)).collect();
+        let rules = config.value_rules_for([&source, &mapped]);
+        let encoder = StreamEncoder::new(config.format, &configured, rules, &partition_fields)?;
+        log_renames(&source, &encoder);
         Ok(Self {
             name: source,
             destination_name: mapped,
@@ -156,11 +160,24 @@ fn refuse_look_alikes(streams: &[NamedStream]) -> Result<()> {
     Ok(())
 }
 
+fn log_renames(stream: &StreamName, encoder: &StreamEncoder) {
+    let renames: Vec<_> = encoder.renames().iter().map(|(field, column)| format!("`{field}` as `{column}`")).collect();
+    if !renames.is_empty() {
+        output::info(&format!(
+            "Stream `{stream}` has fields whose column names collide. It stores {}.",
+            output::list(&renames)
+        ));
+    }
+}
+
 /// A field that no record has sends them all to the default partition.
 fn warn_of_undeclared_partitions(stream: &StreamName, configured: &ConfiguredStream, keys: &KeyTemplate) {
     let declared = LazyCell::new(|| crate::schema::property_names(configured));
     for field in keys.fields() {
-        if !declared.is_empty() && !declared.contains(&field.name) {
+        if !declared.is_empty()
+            && field.name != EXTRACTED_AT
+            && !path_heads(&field.name).any(|head| declared.iter().any(|name| name == head))
+        {
             output::warn(&format!(
                 "Stream `{stream}` is partitioned by `{}`, which its schema does not declare; rows without it go to the default \
                  partition. Check the name, and write any date format as in ${{FIELD:created_at:%Y-%m-%d}}.",

@@ -7,5 +7,6 @@ mod shutdown;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod value_warnings;
 
 pub use phases::run;

@@ -1,16 +1,15 @@
 //! What the run tells of itself: progress while it lasts, and at the end what was written, deleted and dropped.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use indicatif::{DecimalBytes, HumanCount};
+use indicatif::DecimalBytes;
 use serde_json::json;
 
+use super::value_warnings::{self, counted};
 use crate::destination::input::WarningCounts;
 use crate::destination::plan::SyncPlan;
-use crate::format::OnInvalid;
-use crate::protocol::output::{self, list};
+use crate::protocol::output;
 use crate::protocol::state::Count;
 use crate::store::Store;
 use crate::terminal;
@@ -127,8 +126,7 @@ impl Summary {
     pub fn report(&self, succeeded: bool) {
         terminal::end_progress();
         self.tell_platform();
-        self.warn_of_invalid_values();
-        self.warn_of_undeclared_fields();
+        value_warnings::report(&self.plan, &self.warnings);
         if self.warnings.unknown_messages > 0 {
             output::warn(&format!(
                 "Ignored {} whose `type` is not one of Airbyte's. A row is stored only inside a RECORD message.",
@@ -155,44 +153,4 @@ impl Summary {
         let outcome = if succeeded { "Finished" } else { "Failed" };
         output::info(&format!("{outcome} after {:.1} s: {}.", self.started.elapsed().as_secs_f64(), self.overall()));
     }
-
-    fn warn_of_invalid_values(&self) {
-        let fate = match self.plan.on_invalid {
-            OnInvalid::Keep => "`_airbyte_meta.changes` keeps each original",
-            _ => "set `on_invalid_value` to `keep` to keep the originals",
-        };
-        for (&(stream, field), &count) in self.warnings.invalid.iter().collect::<BTreeMap<_, _>>() {
-            let stream = &self.plan.streams[stream];
-            output::warn(&format!(
-                "Stream `{}`, field `{}`: {} did not fit the field's type and became null; {fate}.",
-                stream.name,
-                stream.encoder.field_path(field),
-                counted(count, "value")
-            ));
-        }
-    }
-
-    fn warn_of_undeclared_fields(&self) {
-        let mut by_stream = BTreeMap::<usize, Vec<String>>::new();
-        for (&(stream, field), keys) in &self.warnings.undeclared {
-            let parent = self.plan.streams[stream].encoder.field_path(field);
-            let dot = if parent.is_empty() { "" } else { "." };
-            by_stream
-                .entry(stream)
-                .or_default()
-                .extend(keys.iter().map(|key| format!("`{parent}{dot}{}`", String::from_utf8_lossy(key))));
-        }
-        for (stream, mut paths) in by_stream {
-            paths.sort_unstable();
-            output::warn(&format!(
-                "Stream `{}`: fields that the catalog does not declare were left out: {}. To store them, refresh the source's schema and select them.",
-                self.plan.streams[stream].name,
-                list(&paths)
-            ));
-        }
-    }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

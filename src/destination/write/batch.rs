@@ -33,7 +33,6 @@ pub struct Batch {
 
 /// A chunk that is encoded before its batch is full.
 pub struct EarlyChunk {
-    stream: usize,
     builder: Arc<RowGroupBuilder>,
     pub chunk: Chunk,
     outcome: oneshot::Sender<Result<()>>,
@@ -80,14 +79,14 @@ impl Batch {
         if self.builder.is_none() && may_start && self.len >= sizes.batch / EARLY_FROM_ONE_IN {
             let rows: u64 = self.chunks.iter().map(|(_, rows)| rows).sum();
             self.builder =
-                plan.streams[stream].encoder.draft(rows * sizes.batch as u64 / self.len as u64).map(Arc::new);
+                plan.streams[stream].encoder.start_row_group(rows * sizes.batch as u64 / self.len as u64).map(Arc::new);
         }
         let Some(builder) = self.builder.clone() else { return Vec::new() };
         let chunks = self.take_chunks();
         let early = |chunk: Chunk| {
             let (outcome, receiver) = oneshot::channel();
             self.early_outcomes.push(receiver);
-            EarlyChunk { stream, builder: builder.clone(), chunk, outcome }
+            EarlyChunk { builder: builder.clone(), chunk, outcome }
         };
         chunks.into_iter().map(early).collect()
     }
@@ -96,6 +95,11 @@ impl Batch {
         let mut bytes = self.rows.take();
         let numbered = self.chunks.drain(..).zip(self.early_outcomes.len()..);
         numbered.map(|((len, rows), number)| Chunk { bytes: bytes.split_to(len), rows, number }).collect()
+    }
+
+    /// The memory that encoding it takes.
+    pub fn encoding_size(&self, plan: &SyncPlan) -> usize {
+        self.len.max(plan.streams[self.stream].sizes.overhead)
     }
 
     /// Starts at once, unless it has to wait for early chunks.
@@ -114,10 +118,10 @@ impl Batch {
 }
 
 impl EarlyChunk {
-    pub fn encode(self, plan: Arc<SyncPlan>, permit: Permit) {
-        let Self { stream, builder, chunk, outcome, .. } = self;
+    pub fn encode(self, permit: Permit) {
+        let Self { builder, chunk, outcome } = self;
         rayon::spawn(move || {
-            let result = plan.streams[stream].encoder.add_to_draft(&builder, chunk);
+            let result = builder.add(chunk);
             // Whoever has every outcome is the builder's only holder.
             drop((builder, permit));
             let _ = outcome.send(result);

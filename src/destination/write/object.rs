@@ -13,7 +13,7 @@ use crate::destination::plan::SyncPlan;
 use crate::destination::services::Services;
 use crate::error::Result;
 use crate::format::{EncodedBatch, Framer};
-use crate::memory::KIB;
+use crate::memory::{KIB, SpillPool};
 use crate::store::{self, Attributes, Metadata, PendingObject, StoreError, Upload, Uploader};
 
 /// A single request needs an MD5, so that a damaged object never becomes visible. Parts are checked by their CRC32C
@@ -23,6 +23,7 @@ const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
 pub struct ObjectFactory {
     plan: Arc<SyncPlan>,
     uploader: Arc<Uploader>,
+    spill: Arc<SpillPool>,
     keys: Arc<KeyAllocator>,
     pub committer: Arc<dyn Committer>,
 }
@@ -58,10 +59,16 @@ pub struct Report {
     pub committed: Vec<CommittedObject>,
 }
 
+impl OpenObject {
+    pub fn is_full(&self, target_size: u64) -> bool {
+        self.weight >= target_size || self.framer.is_full()
+    }
+}
+
 impl ObjectFactory {
     pub fn new(plan: &Arc<SyncPlan>, services: &Services, committer: Arc<dyn Committer>) -> Self {
         let keys = Arc::new(KeyAllocator::new(plan.clone(), services.store.clone()));
-        Self { plan: plan.clone(), uploader: services.uploader.clone(), keys, committer }
+        Self { plan: plan.clone(), uploader: services.uploader.clone(), spill: services.spill.clone(), keys, committer }
     }
 
     pub async fn open(&self, stream: usize, partition: &str) -> Result<OpenObject> {
@@ -71,7 +78,15 @@ impl ObjectFactory {
         let (upload, keys) =
             (self.uploader.begin(self.keys.next_key(&slot), attributes.into()), &self.plan.streams[stream].keys);
         let upload = if keys.has_own_keys() { upload } else { upload.if_absent(keys.base_folder()) };
-        Ok(OpenObject { stream, weight: 0, counts: Vec::new(), slot, metadata, upload, framer: Framer::default() })
+        Ok(OpenObject {
+            stream,
+            weight: 0,
+            counts: Vec::new(),
+            slot,
+            metadata,
+            upload,
+            framer: Framer::new(&self.spill),
+        })
     }
 
     pub async fn append(

@@ -184,12 +184,12 @@ impl PartitionBuffers {
     pub async fn advance(&mut self) {
         let size = match self.queue.front() {
             Some(Work::EncodeEarly(early)) => early.chunk.bytes.size(),
-            Some(Work::Encode { batch, .. }) => batch.len,
+            Some(Work::Encode { batch, .. }) => batch.encoding_size(&self.plan),
             _ => 0,
         };
         let permit = self.semaphore.acquire(size.max(LEAST_CHARGE)).await;
         match self.queue.pop_front() {
-            Some(Work::EncodeEarly(early)) => early.encode(self.plan.clone(), permit),
+            Some(Work::EncodeEarly(early)) => early.encode(permit),
             Some(Work::Encode { writer, .. }) if writer.has_stopped() => {}
             Some(Work::Encode { mut batch, writer, sealed }) => {
                 let counts = std::mem::take(&mut batch.counts);

@@ -187,7 +187,7 @@ impl Context {
                 None => open.insert(self.objects.open(stream, partition).await?),
             };
             self.objects.append(object, batch, counts).await?;
-            if object.weight >= target_size {
+            if object.is_full(target_size) {
                 *last_roll.lock() = Some(sealed);
                 self.complete(open.take(), false, None).await?;
             }

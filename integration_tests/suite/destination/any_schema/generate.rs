@@ -5,7 +5,7 @@ use std::fmt;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use super::samples::{Kind, METADATA_NAMES, NAMES, Name, SAMPLES, Sample};
+use super::samples::{Kind, METADATA_NAMES, NAMES, Name, SAMPLES, Sample, random_number};
 use crate::support::messages::With;
 use crate::support::seeds::{one_in, pick};
 
@@ -65,9 +65,7 @@ impl Shape {
             0 | 1 => Self::object(rng, NAMES, depth),
             2 | 3 => Shape::Array(Box::new(Self::any(rng, depth + 1))),
             4 | 5 => Shape::Union(several(rng, 2..4, |rng| Self::any(rng, depth + 1))),
-            _ => {
-                Shape::Leaf(*pick(rng, &[Text, Loose, Integer, Integer, Number, Boolean, Date, Time, Timestamp, Null]))
-            }
+            _ => Shape::Leaf(*pick(rng, &[Text, Loose, Integer, Number, Number, Boolean, Date, Time, Timestamp, Null])),
         }
     }
 
@@ -103,6 +101,7 @@ impl Shape {
             Shape::Union(options) => pick(rng, options).value(rng),
             Shape::Leaf(Kind::Null) => Json::Null,
             Shape::Leaf(Kind::Text | Kind::Loose) => Json::Scalar(pick(rng, &SAMPLES)),
+            Shape::Leaf(Kind::Number) if rng.bool() => Json::Scalar(random_number(rng)),
             Shape::Leaf(kind) => {
                 let fitting: Vec<_> = SAMPLES.iter().filter(|s| s.readings.iter().any(|(k, _)| k == kind)).collect();
                 Json::Scalar(rng.choice(fitting).unwrap())

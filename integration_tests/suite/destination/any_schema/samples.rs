@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
+use bigdecimal::{BigDecimal, ToPrimitive};
 use serde_json::{Value, json};
 
 use crate::support::read::{date, double, time, timestamp};
 
-/// A source's field name, and its legal form before collisions are settled.
+/// A source's field name, and its legal form in Avro before collisions are settled.
 pub type Name = (&'static str, &'static str);
 
 pub const NAMES: &[Name] = &[
@@ -21,7 +22,7 @@ pub const NAMES: &[Name] = &[
     ("á", "a"),
     ("", "_"),
     ("_", "_"),
-    ("価", "_"),
+    ("価", "_x4FA1"),
     ("1", "_1"),
     ("\"q\"\\", "_q__"),
     ("items", "items"),
@@ -61,15 +62,31 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Sample {
     pub json: &'static str,
-    /// What a column of each kind holds it as, best first. Any other kind but text has to refuse it.
+    /// What a column of each kind holds it as, if `number` is a double. Any other kind but text has to refuse it.
     pub readings: Vec<(Kind, Value)>,
-    /// Whether readings after the first lose something, so that a union must not prefer them.
-    pub rest_is_lossy: bool,
+    /// The kinds of date and time that hold it less exactly. For numbers the judge works that out.
+    pub inexact: &'static [Kind],
+}
+
+/// A number of up to 30 digits, some of them after the point, in any spelling.
+pub fn random_number(rng: &mut fastrand::Rng) -> &'static Sample {
+    let digits = (rng.i128(..) >> rng.u8(28..128)).to_string();
+    let text = match rng.u8(..3) {
+        0 => format!("{digits}e{}", rng.i8(-30..5)),
+        1 => {
+            format!("{}.{:0width$}", rng.i64(..) >> rng.u8(..64), rng.u64(..) >> rng.u8(..64), width = rng.usize(..12))
+        }
+        _ => (rng.f64() * 10f64.powi(rng.i32(-3..12))).to_string(),
+    };
+    let exact: BigDecimal = text.parse().unwrap();
+    let mut readings = vec![(Kind::Number, double(text.parse().unwrap()))];
+    readings.extend(exact.to_i64().filter(|_| exact.is_integer()).map(|whole| (Kind::Integer, json!(whole))));
+    Box::leak(Box::new(Sample { json: text.leak(), readings, inexact: &[] }))
 }
 
 pub static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
-    let exact = |json, readings| Sample { json, readings, rest_is_lossy: false };
-    let lossy = |json, readings| Sample { json, readings, rest_is_lossy: true };
+    let exact = |json, readings| Sample { json, readings, inexact: &[] };
+    let lossy = |json, readings, inexact| Sample { json, readings, inexact };
     let numeric = |value: i64| vec![(Kind::Integer, json!(value)), (Kind::Number, double(value as f64))];
     let number = |value| vec![(Kind::Number, double(value))];
     let (day, midnight) = (date("2025-06-09"), timestamp("2025-06-09T00:00:00"));
@@ -82,7 +99,7 @@ pub static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
         exact("4294967296", numeric(1 << 32)),
         exact(r#""-8""#, numeric(-8)),
         exact("-9223372036854775808", numeric(i64::MIN)),
-        lossy("9007199254740993", numeric((1 << 53) + 1)),
+        exact("9007199254740993", numeric((1 << 53) + 1)),
         exact("9223372036854775808", number(2f64.powi(63))),
         exact("0.30000000000000004", number(0.300_000_000_000_000_04)),
         exact("-1.5e-7", number(-1.5e-7)),
@@ -92,8 +109,14 @@ pub static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
         exact("false", vec![(Kind::Boolean, json!(false))]),
         exact(r#""FALSE""#, vec![(Kind::Boolean, json!(false))]),
         exact(r#""2025-06-09""#, vec![(Kind::Date, day), (Kind::Timestamp, midnight)]),
-        lossy(r#""2025-06-09T09:00:00.5Z""#, moment("2025-06-09T09:00:00.5")),
-        lossy(r#""1969-12-31 23:59:59""#, moment("1969-12-31T23:59:59")),
+        lossy(r#""2025-06-09T09:00:00.5Z""#, moment("2025-06-09T09:00:00.5"), &[Kind::Date]),
+        lossy(r#""1969-12-31 23:59:59""#, moment("1969-12-31T23:59:59"), &[Kind::Date]),
+        lossy(
+            r#""2025-06-09T09:00:00.0000019Z""#,
+            moment("2025-06-09T09:00:00.000001"),
+            &[Kind::Date, Kind::Timestamp],
+        ),
+        lossy(r#""infinity""#, moment("9999-12-31T23:59:59.999999"), &[Kind::Date, Kind::Timestamp]),
         exact(r#""23:59:59.999999""#, vec![(Kind::Time, time("23:59:59.999999"))]),
         exact(r#""half \ud83e""#, vec![(Kind::Text, json!("half \u{fffd}"))]),
     ];

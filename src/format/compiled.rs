@@ -1,0 +1,131 @@
+//! A stream's schema, compiled for its format, and the cache that bounds the memory of all such schemas.
+//!
+//! A compiled schema takes some hundred bytes for each field, and a catalog can have millions of fields. So a stream is
+//! compiled at its first record. The first streams stay compiled, and those past a limit take turns in a cache.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use super::container::Container;
+use super::row::csv::CsvRows;
+use super::row::encode::TypedRows;
+use super::row::jsonl::JsonlRows;
+use super::row::plan::Plan;
+use crate::memory::MIB;
+
+/// The bytes of schemas that stay compiled. Reaching one of these takes no lock.
+const RESIDENT_LIMIT: usize = 40 * MIB;
+/// The bytes of further schemas that are kept for a while.
+const CACHE_LIMIT: usize = 24 * MIB;
+
+static RESIDENT_SIZE: AtomicUsize = AtomicUsize::new(0);
+static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+
+pub struct Compiled {
+    pub rows: RowFormat,
+    pub container: Container,
+    /// What each object starts with, before any compression of the whole.
+    pub header: Bytes,
+}
+
+pub enum RowFormat {
+    Jsonl(JsonlRows),
+    Csv(CsvRows),
+    Typed(TypedRows),
+}
+
+/// Where one stream's compiled schema is found.
+pub struct CompiledCell {
+    id: usize,
+    resident: OnceLock<Box<Compiled>>,
+    /// Lets one thread compile while the others wait for it.
+    compiling: Mutex<()>,
+}
+
+pub enum CompiledRef<'a> {
+    Resident(&'a Compiled),
+    Cached(Arc<Compiled>),
+}
+
+#[derive(Default)]
+struct Cache {
+    /// By the id of the cell, each with its size.
+    entries: IndexMap<usize, (Arc<Compiled>, usize)>,
+    size: usize,
+}
+
+impl RowFormat {
+    #[inline(always)]
+    pub fn plan(&self) -> Option<&Plan> {
+        match self {
+            Self::Jsonl(_) => None,
+            Self::Csv(CsvRows { plan, .. }) | Self::Typed(TypedRows { plan, .. }) => plan.as_ref(),
+        }
+    }
+}
+
+impl CompiledCell {
+    pub fn new() -> Self {
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), resident: OnceLock::new(), compiling: Mutex::new(()) }
+    }
+
+    /// `compile` must give the same result each time.
+    #[inline(always)]
+    pub fn get(&self, compile: impl FnOnce() -> Compiled) -> CompiledRef<'_> {
+        match self.resident.get() {
+            Some(compiled) => CompiledRef::Resident(compiled),
+            None => self.find_or_compile(compile),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_or_compile(&self, compile: impl FnOnce() -> Compiled) -> CompiledRef<'_> {
+        let _turn = self.compiling.lock();
+        if let Some(compiled) = self.resident.get() {
+            return CompiledRef::Resident(compiled);
+        }
+        if let Some((compiled, _)) = CACHE.lock().entries.get(&self.id) {
+            return CompiledRef::Cached(compiled.clone());
+        }
+        let compiled = compile();
+        let size = compiled.rows.plan().map_or(0, Plan::memory) + compiled.container.memory() + compiled.header.len();
+        let with_this = |total: usize| Some(total + size).filter(|total| *total <= RESIDENT_LIMIT);
+        if RESIDENT_SIZE.try_update(Relaxed, Relaxed, with_this).is_ok() {
+            return CompiledRef::Resident(self.resident.get_or_init(|| compiled.into()));
+        }
+        let compiled = Arc::new(compiled);
+        CACHE.lock().insert(self.id, compiled.clone(), size);
+        CompiledRef::Cached(compiled)
+    }
+}
+
+impl Cache {
+    fn insert(&mut self, id: usize, compiled: Arc<Compiled>, size: usize) {
+        self.size += size;
+        // Streams often come in rotation, and evicting the oldest would then miss every time.
+        while self.size > CACHE_LIMIT && !self.entries.is_empty() {
+            let evicted = self.entries.swap_remove_index(fastrand::usize(..self.entries.len()));
+            self.size -= evicted.map_or(0, |(_, (_, size))| size);
+        }
+        self.entries.insert(id, (compiled, size));
+    }
+}
+
+impl Deref for CompiledRef<'_> {
+    type Target = Compiled;
+
+    #[inline(always)]
+    fn deref(&self) -> &Compiled {
+        match self {
+            Self::Resident(compiled) => compiled,
+            Self::Cached(compiled) => compiled,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! One column of a row group: its pages and its dictionary.
+
+use parking_lot::Mutex;
+
+use super::dictionary::{Dictionary, PageOrder};
+use super::hybrid;
+use super::page::{Encoding, Page, PageInfo, PageKind};
+use super::schema::{Leaf, Physical};
+use super::statistics::Bounds;
+use super::values::Values;
+use crate::error::Result;
+use crate::format::codec::{Codec, Compressor};
+use crate::memory::KIB;
+
+/// The largest page that every reader of Parquet's `LZ4` opens. Hadoop's reader has a buffer of 256 KiB for a frame,
+/// and Polars refuses a page of several frames.
+pub const MAX_HADOOP_PAGE: usize = 250 * KIB;
+
+/// Takes pages from any thread, in any order.
+pub struct ColumnBuilder {
+    codec: Codec,
+    expected_rows: u64,
+    dictionary: Option<Mutex<Dictionary>>,
+    pages: Mutex<Vec<(PageOrder, Page)>>,
+}
+
+/// A finished column of a row group.
+pub struct ColumnChunk {
+    pub codec: Codec,
+    pub dictionary: Option<Page>,
+    pub pages: Vec<Page>,
+}
+
+impl ColumnBuilder {
+    pub fn new(leaf: &Leaf, codec: Codec, dictionary_size: Option<usize>, expected_rows: u64) -> Self {
+        let dictionary_size = dictionary_size.filter(|_| leaf.physical != Physical::Boolean);
+        let dictionary = dictionary_size.map(|size| Mutex::new(Dictionary::new(size)));
+        Self { codec, expected_rows, dictionary, pages: Mutex::default() }
+    }
+
+    pub fn add_page(
+        &self,
+        leaf: &Leaf,
+        order: PageOrder,
+        values: &mut Values,
+        rows: usize,
+        compressor: &mut Compressor,
+    ) -> Result<()> {
+        let (entries, count) = match leaf.max_definition {
+            0 => (rows, rows),
+            defined => (values.definition().len(), bytecount::count(values.definition(), defined)),
+        };
+        let mut body = Vec::new();
+        write_levels(&values.repetition, leaf.max_repetition, &mut body);
+        write_levels(values.definition(), leaf.max_definition, &mut body);
+        let indices = self.index(leaf, order, values, count, rows);
+        let bounds = match leaf.physical {
+            // The raw id is the only required string. Nobody filters by it, and its values are slow to compare.
+            Physical::Text if leaf.max_definition == 0 => Bounds::Unknown,
+            // These get the dictionary's bounds, which are looser but cost nothing for each value.
+            Physical::Text | Physical::Double | Physical::Int128 if indices.is_some() => Bounds::Unknown,
+            physical => Bounds::of(physical, values.plain()),
+        };
+        let (body, encoding) = if let Some((indices, width)) = indices {
+            body.push(width as u8);
+            hybrid::encode(&indices, width, &mut body);
+            (&body[..], Encoding::RleDictionary)
+        } else if leaf.physical == Physical::Boolean {
+            hybrid::pack(values.plain(), 1, &mut body);
+            (&body[..], Encoding::Plain)
+        } else {
+            (values.plain_after(&body), Encoding::Plain)
+        };
+        let [rows, entries, nulls, body_len] = [rows, entries, entries - count, body.len()].map(|count| count as u32);
+        let info = PageInfo { kind: PageKind::Data(encoding), rows, entries, nulls, body_len, bounds };
+        let page = Page::new(info, compressor.compress(self.codec, body)?);
+        self.pages.lock().push((order, page));
+        Ok(())
+    }
+
+    /// The page's dictionary indices and their width in bits. `None` if the page is to be plain.
+    fn index(
+        &self,
+        leaf: &Leaf,
+        order: PageOrder,
+        values: &Values,
+        count: usize,
+        rows: usize,
+    ) -> Option<(Vec<u32>, usize)> {
+        // A page of nulls alone has no values to encode either way.
+        let mut dictionary = self.dictionary.as_ref().filter(|_| count > 0)?.lock();
+        let expected = count * self.expected_rows as usize / rows;
+        let indices = dictionary.index(order, values.plain(), leaf.physical.width(), count, expected)?;
+        Some((indices, hybrid::bit_width(dictionary.len() as u32 - 1).max(1)))
+    }
+
+    pub fn finish(self, leaf: &Leaf, compressor: &mut Compressor) -> Result<ColumnChunk> {
+        let mut pages = self.pages.into_inner();
+        pages.sort_unstable_by_key(|(order, _)| *order);
+        let pages = pages.into_iter().map(|(_, page)| page).collect();
+        let mut chunk = ColumnChunk { codec: self.codec, dictionary: None, pages };
+        if let Some(dictionary) = self.dictionary.map(Mutex::into_inner).filter(|dictionary| dictionary.len() > 0) {
+            let info = PageInfo {
+                kind: PageKind::Dictionary,
+                rows: 0,
+                entries: dictionary.len() as u32,
+                nulls: 0,
+                body_len: dictionary.plain.len() as u32,
+                bounds: Bounds::of(leaf.physical, &dictionary.plain),
+            };
+            for Page { info: page, .. } in &mut chunk.pages {
+                if page.kind == PageKind::Data(Encoding::RleDictionary) && matches!(page.bounds, Bounds::Unknown) {
+                    page.bounds = info.bounds.clone();
+                }
+            }
+            chunk.dictionary = Some(Page::new(info, compressor.compress(self.codec, &dictionary.plain)?));
+        }
+        if chunk.codec == Codec::Lz4Hadoop
+            && chunk.all_pages().any(|page| page.info.body_len as usize > MAX_HADOOP_PAGE)
+        {
+            chunk.remove_hadoop_frames();
+        }
+        Ok(chunk)
+    }
+}
+
+impl ColumnChunk {
+    /// In the order of the file.
+    pub fn all_pages(&self) -> impl Iterator<Item = &Page> {
+        self.dictionary.iter().chain(&self.pages)
+    }
+
+    /// Makes this column chunk `LZ4_RAW`, which is the same compression with no limit on a page.
+    fn remove_hadoop_frames(&mut self) {
+        self.codec = Codec::Lz4Raw;
+        for page in self.dictionary.iter_mut().chain(&mut self.pages) {
+            *page = Page::new(page.info.clone(), &page.compressed_body()[Codec::HADOOP_HEADER..]);
+        }
+    }
+}
+
+/// The levels come after their length in bytes. A column whose greatest level is 0 has none.
+fn write_levels(levels: &[u8], max: u8, out: &mut Vec<u8>) {
+    if max > 0 {
+        let start = out.len() + 4;
+        out.resize(start, 0);
+        hybrid::encode(levels, hybrid::bit_width(max.into()), out);
+        let len = (out.len() - start) as u32;
+        out[start - 4..start].copy_from_slice(&len.to_le_bytes());
+    }
+}
