@@ -9,6 +9,7 @@ pub mod destination;
 pub mod error;
 pub mod format;
 pub mod json;
+mod machine;
 pub mod memory;
 pub mod mover;
 pub mod protocol;

@@ -12,6 +12,8 @@ use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
+pub use crate::machine::workers as cores;
+use crate::machine::workers;
 
 /// For threads that run parsers which recurse.
 pub const STACK_SIZE: usize = 32 << 20;
@@ -42,16 +44,16 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Terminatio
             }
         }
     }));
-    // Buffers are wanted again within moments, and memory that was given back costs a page fault for each page.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 5_000);
+    crate::memory::keep_freed_memory();
     // Failing here means that no thread can be started, which the next step reports.
     let _ = rayon::ThreadPoolBuilder::new()
+        .num_threads(workers())
         .thread_name(|_| "encode".into())
         .stack_size(STACK_SIZE)
         .panic_handler(drop)
         .build_global();
     // These threads only sign, checksum and send; encoding has a pool of its own.
-    let threads = cores().min(8);
+    let threads = workers().min(4);
     let result = match tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("upload")
@@ -111,10 +113,6 @@ pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     IS_CATCHING.set(was_catching);
     let message = "its reader failed on it, so it is damaged or of an unsupported kind. Replace the file, or leave it out with `globs`.";
     result.unwrap_or_else(|_| Err(Error::config(message)))
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// A token that SIGTERM and SIGINT cancel, in place of ending the process.

@@ -1,14 +1,73 @@
-//! A growing run of bytes that may be moved to disk at any time.
+//! Growing buffers whose bytes may be moved to disk at any time.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::spill::{Extent, SLOT, SpillPool};
+use super::spill::{Extent, SLOT, SpillFile};
 use crate::error::{Error, Result};
+
+/// Moves the largest buffers to the spill file when they hold too much memory together.
+pub struct SpillPool {
+    held: AtomicUsize,
+    limit: usize,
+    buffers: Mutex<Vec<Weak<Mutex<Content>>>>,
+    /// Opened at the first need; `None` if no folder is writable.
+    disk: OnceLock<Option<Arc<SpillFile>>>,
+}
+
+impl SpillPool {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { held: AtomicUsize::new(0), limit, buffers: Mutex::default(), disk: OnceLock::new() })
+    }
+
+    /// Whether memory is over its limit and the disk can take no more, so that objects must be completed.
+    pub fn is_full(&self) -> bool {
+        self.held.load(Relaxed) > self.limit
+            && self.disk.get().is_some_and(|disk| disk.as_ref().is_none_or(|disk| disk.is_full()))
+    }
+
+    /// Whether this many bytes can be kept for the whole run: in half of the memory, or else on the disk.
+    pub fn can_hold(&self, bytes: u64) -> bool {
+        let on_disk = || self.disk.get_or_init(SpillFile::open).as_ref().map_or(0, |disk| disk.capacity());
+        bytes <= self.limit as u64 / 2 || bytes <= on_disk()
+    }
+
+    fn register(&self, content: &Arc<Mutex<Content>>) {
+        let mut buffers = self.buffers.lock();
+        if buffers.len() == buffers.capacity() {
+            buffers.retain(|buffer| buffer.strong_count() > 0);
+            let live = buffers.len();
+            buffers.reserve(live);
+        }
+        buffers.push(Arc::downgrade(content));
+    }
+
+    #[inline]
+    fn keep_to_limit(&self) {
+        if self.held.load(Relaxed) > self.limit {
+            self.evict();
+        }
+    }
+
+    fn evict(&self) {
+        let Some(disk) = self.disk.get_or_init(SpillFile::open).as_ref().filter(|disk| !disk.is_full()) else { return };
+        let buffers = self.buffers.lock();
+        let mut by_size: Vec<_> =
+            buffers.iter().filter_map(Weak::upgrade).map(|buffer| (buffer.lock().held, buffer.clone())).collect();
+        by_size.sort_unstable_by_key(|(held, _)| std::cmp::Reverse(*held));
+        // Going well below the limit makes this scan rare.
+        for (_, buffer) in
+            by_size.iter().take_while(|_| self.held.load(Relaxed) > self.limit / 8 * 7 && !disk.is_full())
+        {
+            let freed = buffer.lock().move_to_disk(|bytes| disk.write(bytes));
+            self.held.fetch_sub(freed, Relaxed);
+        }
+    }
+}
 
 pub struct SpillBuffer {
     content: Arc<Mutex<Content>>,
@@ -17,12 +76,12 @@ pub struct SpillBuffer {
 }
 
 #[derive(Default)]
-pub(super) struct Content {
+struct Content {
     segments: VecDeque<Segment>,
     /// Gathers small writes, up to one slot.
     tail: Vec<u8>,
     /// The memory that the budget is charged for.
-    pub held: usize,
+    held: usize,
 }
 
 enum Segment {
@@ -30,7 +89,7 @@ enum Segment {
     Disk(Extent),
 }
 
-/// Bytes taken from a spool. They no longer count as held: whoever takes them has room for them from a semaphore.
+/// Bytes taken from a buffer. They no longer count as held: whoever takes them holds a permit for them.
 #[derive(Default)]
 pub struct FrozenBuffer {
     segments: VecDeque<Segment>,
@@ -129,7 +188,7 @@ impl Content {
     }
 
     /// Returns the memory that was freed.
-    pub(super) fn move_to_disk(&mut self, write: impl Fn(&[u8]) -> Option<Extent>) -> usize {
+    fn move_to_disk(&mut self, write: impl Fn(&[u8]) -> Option<Extent>) -> usize {
         let before = self.held;
         self.close_tail();
         for segment in &mut self.segments {
@@ -206,29 +265,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spools_keep_their_bytes_and_stay_within_the_limit() {
+    fn buffers_keep_their_bytes_and_stay_within_the_limit() {
         let mut rng = fastrand::Rng::with_seed(1);
         let limit = 20 * SLOT;
         let spill = SpillPool::new(limit);
-        let mut spools: Vec<_> = (0..30).map(|_| (SpillBuffer::new(&spill), Vec::new(), 0)).collect();
+        let mut buffers: Vec<_> = (0..30).map(|_| (SpillBuffer::new(&spill), Vec::new(), 0)).collect();
         for _ in 0..3_000 {
-            let (spool, expected, mark) = &mut spools[rng.usize(..30)];
+            let (buffer, expected, mark) = &mut buffers[rng.usize(..30)];
             let mut bytes = vec![0; rng.usize(..3 * SLOT) >> rng.u8(..8)];
             rng.fill(&mut bytes);
             expected.extend_from_slice(&bytes);
             if rng.bool() {
-                spool.copy(&bytes)
+                buffer.copy(&bytes)
             } else {
-                spool.push(bytes.into())
+                buffer.push(bytes.into())
             }
             assert!(spill.held.load(Relaxed) <= limit);
             match rng.u8(..20) {
                 0 => {
-                    spool.mark();
-                    *mark = spool.len();
+                    buffer.mark();
+                    *mark = buffer.len();
                 }
                 1 => {
-                    let mut taken = spool.take();
+                    let mut taken = buffer.take();
                     assert_eq!(taken.split_to(*mark).into_contiguous().unwrap(), expected[..*mark]);
                     assert_eq!(taken.into_pieces().unwrap().concat(), expected[*mark..]);
                     (*expected, *mark) = (Vec::new(), 0);
@@ -236,7 +295,7 @@ mod tests {
                 _ => {}
             }
         }
-        drop(spools);
+        drop(buffers);
         assert_eq!(spill.held.load(Relaxed), 0);
     }
 }

@@ -1,29 +1,19 @@
-//! Moves the largest spools to a temporary file when they hold too much memory together.
+//! The temporary file that buffers spill to.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::KIB;
-use super::buffer::Content;
+use super::units::KIB;
 
 /// The file is a row of slots of this size, so that freed space is used again without compaction.
-pub(super) const SLOT: usize = 16 * KIB;
+pub const SLOT: usize = 16 * KIB;
 const MAX_FILE_SIZE: u64 = 4 << 30;
 
-pub struct SpillPool {
-    pub(super) held: AtomicUsize,
-    limit: usize,
-    spools: Mutex<Vec<Weak<Mutex<Content>>>>,
-    /// Opened at the first need; `None` if no folder is writable.
-    disk: OnceLock<Option<Arc<Disk>>>,
-}
-
-struct Disk {
+pub struct SpillFile {
     /// Has no name, so it vanishes with the process, however that ends.
     file: File,
     slots: Mutex<Slots>,
@@ -36,76 +26,31 @@ struct Slots {
 }
 
 /// Bytes on disk. Dropping it frees their slots.
-pub(super) struct Extent {
-    disk: Arc<Disk>,
+pub struct Extent {
+    disk: Arc<SpillFile>,
     slots: Vec<u32>,
     pub len: usize,
 }
 
-impl SpillPool {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { held: AtomicUsize::new(0), limit, spools: Mutex::default(), disk: OnceLock::new() })
-    }
-
-    /// Whether memory is over its limit and the disk can take no more, so that objects must be completed.
-    pub fn is_full(&self) -> bool {
-        self.held.load(Relaxed) > self.limit
-            && self.disk.get().is_some_and(|disk| disk.as_ref().is_none_or(|disk| disk.is_full()))
-    }
-
-    /// Whether this many bytes can be kept for the whole run: in half of the memory, or else on the disk.
-    pub fn can_hold(&self, bytes: u64) -> bool {
-        let on_disk = || self.disk.get_or_init(Disk::open).as_ref().map_or(0, |disk| offset(disk.slots.lock().most));
-        bytes <= self.limit as u64 / 2 || bytes <= on_disk()
-    }
-
-    pub(super) fn register(&self, content: &Arc<Mutex<Content>>) {
-        let mut spools = self.spools.lock();
-        if spools.len() == spools.capacity() {
-            spools.retain(|spool| spool.strong_count() > 0);
-            let live = spools.len();
-            spools.reserve(live);
-        }
-        spools.push(Arc::downgrade(content));
-    }
-
-    #[inline]
-    pub(super) fn keep_to_limit(&self) {
-        if self.held.load(Relaxed) > self.limit {
-            self.evict();
-        }
-    }
-
-    fn evict(&self) {
-        let Some(disk) = self.disk.get_or_init(Disk::open).as_ref().filter(|disk| !disk.is_full()) else { return };
-        let spools = self.spools.lock();
-        let mut by_size: Vec<_> =
-            spools.iter().filter_map(Weak::upgrade).map(|spool| (spool.lock().held, spool.clone())).collect();
-        by_size.sort_unstable_by_key(|(held, _)| std::cmp::Reverse(*held));
-        // Going well below the limit makes this scan rare.
-        for (_, spool) in by_size.iter().take_while(|_| self.held.load(Relaxed) > self.limit / 8 * 7 && !disk.is_full())
-        {
-            let freed = spool.lock().move_to_disk(|bytes| disk.write(bytes));
-            self.held.fetch_sub(freed, Relaxed);
-        }
-    }
-}
-
-impl Disk {
-    fn open() -> Option<Arc<Self>> {
+impl SpillFile {
+    pub fn open() -> Option<Arc<Self>> {
         let file = tempfile::tempfile().or_else(|_| tempfile::tempfile_in(".")).ok()?;
         let space = rustix::fs::fstatvfs(&file).ok()?;
         let most = (space.f_bavail.saturating_mul(space.f_frsize) / 2).min(MAX_FILE_SIZE) / SLOT as u64;
         Some(Arc::new(Self { file, slots: Mutex::new(Slots { free: Vec::new(), used: 0, most: most as u32 }) }))
     }
 
-    fn is_full(&self) -> bool {
+    pub fn capacity(&self) -> u64 {
+        offset(self.slots.lock().most)
+    }
+
+    pub fn is_full(&self) -> bool {
         let slots = self.slots.lock();
         slots.free.is_empty() && slots.used >= slots.most
     }
 
     /// The last write may pass the cap by its own size. A failed one ends all spilling, and its bytes stay in memory.
-    fn write(self: &Arc<Self>, bytes: &[u8]) -> Option<Extent> {
+    pub fn write(self: &Arc<Self>, bytes: &[u8]) -> Option<Extent> {
         if self.is_full() {
             return None;
         }

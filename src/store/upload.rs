@@ -150,9 +150,16 @@ impl Upload {
 
     /// Waits while too much is in flight.
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        let is_huge = bytes.len() > LEAST_PART_SIZE;
         loop {
             let part_size = LEAST_PART_SIZE << (self.part_count / PARTS_PER_DOUBLING);
-            self.buffer.push(bytes.split_to(bytes.len().min(part_size - self.buffer.len())));
+            let front = bytes.split_to(bytes.len().min(part_size - self.buffer.len()));
+            // A slice would keep all of a huge record's memory until this part is sent, which may be minutes away.
+            if is_huge {
+                self.buffer.copy(&front)
+            } else {
+                self.buffer.push(front)
+            }
             if bytes.is_empty() {
                 return Ok(());
             }

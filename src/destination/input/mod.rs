@@ -13,5 +13,5 @@ pub use block::{Event, ParsedBlock, RowSpan};
 pub use file_reference::{FileKeys, StagedFile};
 pub use line_error::LineError;
 pub use parser::parse;
-pub use reader::{Input, start};
+pub use reader::{Input, LongLine, start};
 pub use warning_counts::{Problem, WarningCounts};

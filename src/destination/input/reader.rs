@@ -21,7 +21,7 @@ use super::parser::{MAX_BLOCK_GROWTH, parse, parse_rest};
 use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
-use crate::memory::{ByteSemaphore, KIB, MIB, Permit};
+use crate::memory::{ByteSemaphore, EagerPurge, KIB, MIB, Permit};
 use crate::runtime::compute;
 
 const MAX_LINE: usize = 256 * MIB;
@@ -38,9 +38,26 @@ pub enum Input<B = ParsedBlock> {
         channel: usize,
         block: B,
         permit: Permit,
+        /// Set for a long line. No other is read until this is dropped.
+        long_line: Option<LongLine>,
     },
     /// The channel was read to its end, or could not be.
     End(Result<()>),
+}
+
+/// The right to hold a line that is longer than the budget allows for.
+pub struct LongLine {
+    // Fields are dropped in this order, so the next line's purging is not ended by this one's.
+    _purge: EagerPurge,
+    _turn: Permit,
+}
+
+/// The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
+#[derive(Default)]
+struct PartialLine {
+    pieces: Vec<Vec<u8>>,
+    len: usize,
+    long_line: Option<LongLine>,
 }
 
 type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<ParsedBlock>>>;
@@ -48,7 +65,7 @@ type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<ParsedBlock>>>;
 /// Each channel's blocks come in order. After `stop`, the whole lines that were read still come.
 pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    let semaphore = ByteSemaphore::new(plan.budget.input);
+    let (semaphore, long_lines) = (ByteSemaphore::new(plan.budget.input), ByteSemaphore::new(1));
     let (spare, file_keys) = (Arc::<Mutex<_>>::default(), Arc::<FileKeys>::default());
     for channel in 0..plan.channels.count() {
         let reader = Reader {
@@ -56,6 +73,7 @@ pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item
             file_keys: file_keys.clone(),
             channel,
             semaphore: semaphore.clone(),
+            long_lines: long_lines.clone(),
             spare: spare.clone(),
             sender: sender.clone(),
             stop: stop.clone(),
@@ -66,12 +84,12 @@ pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item
             let _ = sender.send(Input::End(Err(error)));
         }
     }
-    let blocks = InOrder { receiver, unfinished: None, plan: plan.clone(), file_keys };
+    let blocks = OrderedBlocks { receiver, unfinished: None, plan: plan.clone(), file_keys };
     futures_util::stream::unfold(blocks, async |mut blocks| Some((blocks.next().await?, blocks)))
 }
 
 /// Waits for each block's parsing in turn.
-struct InOrder {
+struct OrderedBlocks {
     receiver: mpsc::UnboundedReceiver<Input<oneshot::Receiver<ParsedBlock>>>,
     /// The rest of the last block, which comes before any other.
     unfinished: Option<Input<oneshot::Receiver<ParsedBlock>>>,
@@ -79,21 +97,21 @@ struct InOrder {
     file_keys: Arc<FileKeys>,
 }
 
-impl InOrder {
+impl OrderedBlocks {
     async fn next(&mut self) -> Option<Input> {
         let next = match self.unfinished.take() {
             Some(rest) => rest,
             None => self.receiver.recv().await?,
         };
-        let (channel, mut block, permit) = match next {
-            Input::Block { channel, block, permit } => (channel, block.await.ok()?, permit),
+        let (channel, mut block, permit, long_line) = match next {
+            Input::Block { channel, block, permit, long_line } => (channel, block.await.ok()?, permit, long_line),
             Input::End(result) => return Some(Input::End(result)),
         };
-        let Some(rest) = block.rest.take() else { return Some(Input::Block { channel, block, permit }) };
+        let Some(rest) = block.rest.take() else { return Some(Input::Block { channel, block, permit, long_line }) };
         let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
         let parsing = compute(move || parse_rest(&plan, &file_keys, &rest));
-        self.unfinished = Some(Input::Block { channel, block: parsing, permit });
-        Some(Input::Block { channel, block, permit: Permit::default() })
+        self.unfinished = Some(Input::Block { channel, block: parsing, permit, long_line });
+        Some(Input::Block { channel, block, permit: Permit::default(), long_line: None })
     }
 }
 
@@ -109,6 +127,8 @@ struct Reader {
     file_keys: Arc<FileKeys>,
     channel: usize,
     semaphore: ByteSemaphore,
+    /// Admits one at a time.
+    long_lines: ByteSemaphore,
     /// The buffers of parsed blocks, which are still in the cache.
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
     sender: Sender,
@@ -157,7 +177,8 @@ impl Reader {
 
     /// What a block is charged at least, however few its lines.
     fn full_block_size(&self) -> usize {
-        (self.plan.budget.input / 4).clamp(32 * KIB, MIB)
+        // Each channel fills two buffers that no permit covers.
+        (self.plan.budget.input / self.plan.channels.count().max(4)).clamp(32 * KIB, MIB)
     }
 
     /// Blocks are smaller where their rows can be many times their size.
@@ -170,15 +191,14 @@ impl Reader {
         let (size, mut splicer) = (self.block_size(), Splicer::of(source));
         let max_line = self.plan.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
         let mut buffer = Vec::with_capacity(size);
-        // The start of a line that is longer than a block, in pieces, so that growing it copies nothing.
-        let mut long_line: Vec<Vec<u8>> = Vec::new();
+        let mut partial = PartialLine::default();
         loop {
             let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
             let ended = match self.fill(source, &mut splicer, &mut buffer)? {
                 Filled::Spliced(mut spliced) => match memchr::memrchr(b'\n', &spliced.tail) {
-                    Some(last) if long_line.is_empty() => {
+                    Some(last) if partial.pieces.is_empty() => {
                         next.extend(spliced.tail.drain(last + 1..));
-                        self.dispatch(Vec::new(), std::mem::replace(&mut buffer, next), Some(spliced));
+                        self.dispatch(PartialLine::default(), std::mem::replace(&mut buffer, next), Some(spliced));
                         continue;
                     }
                     _ => spliced.append_to(&mut buffer).map(|()| false)?,
@@ -187,12 +207,12 @@ impl Reader {
                 Filled::End => true,
             };
             if ended
-                && (buffer.last().is_some_and(|last| *last != b'\n') || (buffer.is_empty() && !long_line.is_empty()))
+                && (buffer.last().is_some_and(|last| *last != b'\n')
+                    || (buffer.is_empty() && !partial.pieces.is_empty()))
             {
                 buffer.push(b'\n');
             }
-            let begun: usize = long_line.iter().map(Vec::len).sum();
-            if begun > 0 && begun + memchr::memchr(b'\n', &buffer).unwrap_or(buffer.len()) > max_line {
+            if partial.len > 0 && partial.len + memchr::memchr(b'\n', &buffer).unwrap_or(buffer.len()) > max_line {
                 self.refuse_long_line(max_line);
                 return Ok(());
             }
@@ -200,9 +220,9 @@ impl Reader {
                 Some(last) => {
                     next.extend_from_slice(&buffer[last + 1..]);
                     buffer.truncate(last + 1);
-                    self.dispatch(std::mem::take(&mut long_line), buffer, None);
+                    self.dispatch(std::mem::take(&mut partial), buffer, None);
                 }
-                None => long_line.push(buffer),
+                None => self.extend(&mut partial, buffer),
             }
             buffer = next;
             if ended || self.stop.is_cancelled() {
@@ -242,13 +262,23 @@ impl Reader {
         Ok(Filled::Buffer)
     }
 
-    fn dispatch(&self, long_line: Vec<Vec<u8>>, mut lines: Vec<u8>, spliced: Option<SplicedBytes>) {
-        let size = long_line.iter().map(Vec::len).sum::<usize>() + lines.capacity();
+    /// Blocks while this is a long line and another one is in the pipeline.
+    fn extend(&self, partial: &mut PartialLine, piece: Vec<u8>) {
+        partial.len += piece.len();
+        partial.pieces.push(piece);
+        if partial.len > self.plan.budget.long_line && partial.long_line.is_none() {
+            let turn = self.runtime.block_on(self.long_lines.acquire(1));
+            partial.long_line = Some(LongLine { _purge: EagerPurge::start(), _turn: turn });
+        }
+    }
+
+    fn dispatch(&self, partial: PartialLine, mut lines: Vec<u8>, spliced: Option<SplicedBytes>) {
+        let size = partial.len + lines.capacity();
         let permit = self.runtime.block_on(self.semaphore.acquire(size.max(self.full_block_size())));
-        let spare = long_line.is_empty().then(|| self.spare.clone());
-        if !long_line.is_empty() {
+        let spare = partial.pieces.is_empty().then(|| self.spare.clone());
+        if !partial.pieces.is_empty() {
             let mut whole = Vec::with_capacity(size);
-            long_line.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
+            partial.pieces.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
             lines = whole;
         }
         let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
@@ -261,7 +291,7 @@ impl Reader {
             spare.inspect(|spare| spare.lock().push(lines));
             block
         };
-        self.send(compute(parse_block), permit);
+        self.send(compute(parse_block), permit, partial.long_line);
     }
 
     fn refuse_long_line(&self, max_line: usize) {
@@ -274,10 +304,10 @@ impl Reader {
             ),
         };
         let permit = self.runtime.block_on(self.semaphore.acquire(0));
-        self.send(compute(|| ParsedBlock::refused(problem)), permit);
+        self.send(compute(|| ParsedBlock::refused(problem)), permit, None);
     }
 
-    fn send(&self, block: oneshot::Receiver<ParsedBlock>, permit: Permit) {
-        let _ = self.sender.send(Input::Block { channel: self.channel, block, permit });
+    fn send(&self, block: oneshot::Receiver<ParsedBlock>, permit: Permit, long_line: Option<LongLine>) {
+        let _ = self.sender.send(Input::Block { channel: self.channel, block, permit, long_line });
     }
 }

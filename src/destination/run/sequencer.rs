@@ -94,7 +94,10 @@ impl Sequencer {
                 biased;
                 () = self.handle_next_event() => {}
                 next = input.next(), if accepts_input => match next {
-                    Some(Input::Block { channel, block, permit: _permit }) => self.sequence(channel, block)?,
+                    Some(Input::Block { channel, block, permit: _permit, long_line }) => {
+                        self.sequence(channel, block)?;
+                        long_line.into_iter().for_each(|line| self.buffers.release_when_encoded(line));
+                    }
                     Some(Input::End(Ok(()))) => open_channels -= 1,
                     Some(Input::End(Err(error))) => self.fail(error),
                     None => break,

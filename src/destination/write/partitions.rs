@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::batch::{Batch, EarlyChunk};
 use super::writer::{Close, Command, Writer, Writers};
 use crate::destination::checkpoint::CheckpointId;
-use crate::destination::input::{RowSpan, StagedFile};
+use crate::destination::input::{LongLine, RowSpan, StagedFile};
 use crate::destination::plan::SyncPlan;
 use crate::memory::{ByteSemaphore, KIB, MIB, SpillPool};
 
@@ -44,6 +44,7 @@ enum Work {
     EncodeEarly(EarlyChunk),
     Encode { batch: Batch, writer: Writer, sealed: Instant },
     Close(Writer, Close),
+    Release(LongLine),
     File { stream: usize, file: StagedFile, checkpoint: CheckpointId },
 }
 
@@ -98,6 +99,11 @@ impl PartitionBuffers {
 
     pub fn add_file(&mut self, stream: usize, file: StagedFile, checkpoint: CheckpointId) {
         self.queue.push_back(Work::File { stream, file, checkpoint });
+    }
+
+    /// Drops it once all earlier work has been encoded and handed to its upload.
+    pub fn release_when_encoded(&mut self, line: LongLine) {
+        self.queue.push_back(Work::Release(line));
     }
 
     fn make_room(&mut self, stream: usize) {
@@ -185,7 +191,8 @@ impl PartitionBuffers {
         let size = match self.queue.front() {
             Some(Work::EncodeEarly(early)) => early.chunk.bytes.size(),
             Some(Work::Encode { batch, .. }) => batch.encoding_size(&self.plan),
-            _ => 0,
+            Some(Work::Release(_)) => usize::MAX,
+            Some(Work::Close(..) | Work::File { .. }) | None => 0,
         };
         let permit = self.semaphore.acquire(size.max(LEAST_CHARGE)).await;
         match self.queue.pop_front() {
@@ -197,6 +204,7 @@ impl PartitionBuffers {
             }
             Some(Work::Close(writer, how)) => writer.send(Command::Close(how), permit),
             Some(Work::File { stream, file, checkpoint }) => self.writers.store_file(stream, file, checkpoint, permit),
+            Some(Work::Release(line)) => drop(line),
             None => {}
         }
     }
