@@ -12,7 +12,6 @@ use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
-pub use crate::machine::workers as cores;
 use crate::machine::workers;
 
 /// For threads that run parsers which recurse.

@@ -11,14 +11,15 @@ use tokio::sync::oneshot::Receiver;
 
 use crate::error::{Error, Result};
 use crate::format::gzip::{self, Crc};
+use crate::machine::workers;
 use crate::memory::KIB;
-use crate::runtime::{compute, cores};
+use crate::runtime::compute;
 use crate::store::{FileRange, stopped};
 
 const PIECE: u64 = 512 * KIB as u64;
 
 /// How many pieces may be compressed ahead of their upload. The files that are being compressed share them.
-static MAX_AHEAD: LazyLock<usize> = LazyLock::new(|| (4 * cores()).min(48));
+static MAX_AHEAD: LazyLock<usize> = LazyLock::new(|| (4 * workers()).min(48));
 static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// The same content always gives the same bytes.

@@ -9,7 +9,8 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use super::template::RecordTemplate;
 use super::writer::{Chunk, JOB_MEMORY, RecordWriter, output_stopped};
 use crate::error::{Error, Result};
-use crate::runtime::{catch, cores};
+use crate::machine::workers;
+use crate::runtime::catch;
 
 /// More jobs than this gain nothing, since one thread feeds them and one prints their records.
 const MAX_JOBS: usize = 12;
@@ -32,7 +33,7 @@ pub struct RecordSink<'a> {
 }
 
 pub fn steps() -> (SyncSender<Step>, Receiver<Step>) {
-    sync_channel((2 * cores()).clamp(4, MAX_JOBS))
+    sync_channel((2 * workers()).clamp(4, MAX_JOBS))
 }
 
 impl<'a> RecordSink<'a> {
