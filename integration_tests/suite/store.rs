@@ -72,12 +72,12 @@ fn of_many_writers_that_create_one_key_exactly_one_succeeds() {
 #[test]
 fn a_read_of_a_replaced_version_finds_nothing_whole_and_fails_by_range() {
     on_both_stores(async |store| {
-        let old = put(store, "k", "old", Precondition::None).await.unwrap().etag;
-        assert_eq!(store.read("k", old.as_deref(), 1..9).await.unwrap().unwrap(), "ld");
+        let old = put(store, "k", "old", Precondition::None).await.unwrap();
+        assert_eq!(store.read("k", Some(&old), 1..9).await.unwrap().unwrap(), "ld");
         assert_eq!(store.read("k", None, 7..9).await.unwrap().unwrap(), "");
         put(store, "k", "newer", Precondition::None).await.unwrap();
-        assert!(store.read_whole("k", old.as_deref()).await.unwrap().is_none());
-        assert!(matches!(store.read("k", old.as_deref(), 0..1).await, Err(StoreError::Changed)));
+        assert!(store.read_whole("k", Some(&old)).await.unwrap().is_none());
+        assert!(matches!(store.read("k", Some(&old), 0..1).await, Err(StoreError::Changed)));
     });
 }
 
