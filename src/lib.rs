@@ -18,4 +18,5 @@ pub mod schema;
 #[cfg(feature = "source")]
 pub mod source;
 pub mod store;
+pub mod sync;
 mod terminal;

@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -9,6 +10,17 @@ static PROGRESS: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
     let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {wide_msg}").ok()?;
     std::io::stderr().is_terminal().then(|| ProgressBar::new_spinner().with_style(style))
 });
+
+static TELLS_ALWAYS: AtomicBool = AtomicBool::new(false);
+
+/// For a command that no platform runs. Its plain lines go to stderr even if that is no terminal.
+pub fn tell_always() {
+    TELLS_ALWAYS.store(true, Relaxed);
+}
+
+pub fn tells_always() -> bool {
+    TELLS_ALWAYS.load(Relaxed)
+}
 
 pub fn is_present() -> bool {
     PROGRESS.is_some()
@@ -24,7 +36,7 @@ pub fn around_progress(write: impl FnOnce()) {
 
 /// Prints a line for a person, if there is one.
 pub fn tell(line: &str) {
-    if PROGRESS.is_some() {
+    if PROGRESS.is_some() || tells_always() {
         around_progress(|| drop(writeln!(std::io::stderr(), "{line}")));
     }
 }

@@ -9,3 +9,4 @@ mod mover;
 #[cfg(feature = "source")]
 mod source;
 mod store;
+mod sync;

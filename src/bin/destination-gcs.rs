@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use gcs_connector::protocol::output;
-use gcs_connector::{destination, runtime};
+use gcs_connector::{destination, runtime, sync};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -13,7 +13,10 @@ Examples:
   Test the credential and the bucket:
     destination-gcs check --config config.json
 
-  Store what a source reads:
+  Run a source, store what is new since the last run, and keep its state in the bucket:
+    destination-gcs sync --config config.json --source-config source.json -- source-faker
+
+  Store what a source reads, and keep no state:
     source-faker read --config source.json --catalog catalog.json |
       destination-gcs write --config config.json --catalog catalog.json
 
@@ -45,6 +48,14 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         catalog: PathBuf,
     },
+    /// Run an Airbyte source, store its rows, and keep its state in the bucket for the next run
+    #[command(after_help = EXAMPLES)]
+    Sync {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        options: sync::Options,
+    },
 }
 
 #[derive(Args)]
@@ -67,6 +78,7 @@ fn main() -> ExitCode {
                 Ok(ExitCode::SUCCESS)
             }
             Command::Write { target, catalog } => destination::write(&target.config, &catalog, target.local_dir).await,
+            Command::Sync { target, options } => sync::sync(&target.config, target.local_dir, options).await,
         }
     })
 }

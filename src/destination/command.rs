@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::commit::ObjectCommitter;
+use super::commit::committer;
 use super::plan::{Channels, Config, SyncPlan};
 use super::platform::{self, Airbyte};
 use super::run::run;
@@ -51,6 +51,6 @@ async fn write_objects(
     config.warn_of_unused_overrides(&names.flat_map(|name| [channels.map(&name), name]).collect::<Vec<_>>());
     let plan = Arc::new(SyncPlan::new(&config, catalog, channels, platform::job_id())?);
     let services = Services::new(config.store.open(RetryPolicy::UNATTENDED)?, &plan.budget);
-    let committer = Arc::new(ObjectCommitter::new(&plan, &services));
-    run(plan, services, committer, Arc::new(Airbyte::new(config_file)), stop).await
+    let committer = committer(&plan, &services);
+    run(plan, services, committer, Arc::new(Airbyte::new(config_file)), stop).await.result
 }

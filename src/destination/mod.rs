@@ -3,12 +3,12 @@
 mod check;
 mod checkpoint;
 mod command;
-mod commit;
+pub(crate) mod commit;
 mod input;
-mod plan;
-mod platform;
-mod run;
-mod services;
+pub(crate) mod plan;
+pub(crate) mod platform;
+pub(crate) mod run;
+pub(crate) mod services;
 mod write;
 
 pub use check::check;

@@ -1,6 +1,10 @@
 //! Whoever runs the destination, and saves the states that it echoes.
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
 
 use crate::error::{Error, Result};
 use crate::memory::MIB;
@@ -9,6 +13,18 @@ use crate::protocol::stdout;
 /// Input pauses while more than this waits to be written to stdout.
 const MAX_UNWRITTEN: usize = 4 * MIB;
 
+/// What a platform knows of how the source ended.
+pub enum SourceExit {
+    Unknown,
+    /// It exited with 0 by itself.
+    Succeeded {
+        usually_sends_statuses: bool,
+    },
+    Failed(Error),
+}
+
+/// The provided methods suit a platform that runs the source elsewhere, and tells nothing of it.
+#[async_trait]
 pub trait Platform: Send + Sync {
     /// Takes whole STATE messages, one to a line, whose records are committed. It must not block.
     fn acknowledge(&self, echoes: &[u8]);
@@ -18,6 +34,27 @@ pub trait Platform: Send + Sync {
 
     /// Fails if the sync has been called off.
     fn ensure_running(&self) -> Result<()>;
+
+    /// The pipe to read in place of stdin.
+    fn input(&self) -> Option<Arc<OwnedFd>> {
+        None
+    }
+
+    /// Called for each block of input.
+    fn note_input(&self) {}
+
+    /// Takes a message of the source that is meant for the platform: a LOG, a CONTROL or an ERROR trace.
+    fn relay(&self, _message: &[u8]) {}
+
+    /// Called once no more input is read.
+    async fn end_input(&self, _was_read_to_end: bool) -> SourceExit {
+        SourceExit::Unknown
+    }
+
+    /// Called before these all-or-nothing streams are published. An error calls that off.
+    async fn prepare_to_replace(&self, _streams: &[usize]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Airbyte, PyAirbyte or a shell pipe, all of which read states from stdout.

@@ -52,7 +52,7 @@ pub enum DestinationSyncMode {
 }
 
 /// A stream's name. No namespace and an empty one are the same.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StreamName {
     pub namespace: String,
     pub name: String,
@@ -70,8 +70,12 @@ pub struct StreamIndex(HashMap<Box<[u8]>, Vec<(String, usize)>>);
 
 impl Catalog {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&super::read_text(path, "catalog")?, path)
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let shape = r#"It must be a configured catalog: {"streams":[{"stream":{"name":…,"json_schema":…},"destination_sync_mode":…}]}."#;
-        let catalog: Self = super::read_json(path, "catalog", shape)?;
+        let catalog: Self = super::parse_json(text, path, "catalog", shape)?;
         if catalog.streams.is_empty() {
             return Err(Error::config("The catalog has no streams. Select at least one."));
         }
@@ -89,6 +93,12 @@ impl ConfiguredStream {
 impl Stream {
     pub fn full_name(&self) -> StreamName {
         StreamName { namespace: self.namespace.clone().unwrap_or_default(), name: self.name.clone() }
+    }
+}
+
+impl StreamName {
+    pub fn namespace_if_any(&self) -> Option<&str> {
+        Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
     }
 }
 

@@ -16,7 +16,8 @@ pub fn send(message: &Value) {
 
 /// For what is also told in words: a person who sees both streams needs it only once.
 fn send_unless_told(message: &Value) {
-    if !terminal::is_present() || !std::io::stdout().is_terminal() {
+    let is_told = terminal::tells_always() || (terminal::is_present() && std::io::stdout().is_terminal());
+    if !is_told {
         send(message);
     }
 }

@@ -234,7 +234,7 @@ pub fn parse_trace(trace: &[u8], streams: &StreamIndex) -> Result<Trace, Unusabl
 }
 
 /// An ERROR trace of any shape is a failure of the source.
-fn source_error(body: &serde_json::Value) -> Error {
+pub fn source_error(body: &serde_json::Value) -> Error {
     const MAX_CHARACTERS: usize = 4000;
     let message: String =
         body["message"].as_str().unwrap_or("it gave no reason").chars().take(MAX_CHARACTERS).collect();

@@ -23,6 +23,7 @@ pub struct StoredObject {
     pub kind: ObjectKind,
     pub metadata: Metadata,
     pub counts: CheckpointCounts,
+    pub size: u64,
     /// Makes it visible, and gives its key. Dropping this aborts its upload.
     pub publish: BoxFuture<'static, Result<String>>,
 }
@@ -30,7 +31,18 @@ pub struct StoredObject {
 /// An object that counts, so that the states which cover its records may be echoed.
 pub struct CommittedObject {
     pub stream: usize,
+    pub key: String,
+    /// 0 for a transferred file.
+    pub rows: u64,
+    pub size: u64,
     pub counts: CheckpointCounts,
+}
+
+impl StoredObject {
+    /// The number of records or files in it.
+    pub fn items(&self) -> u64 {
+        self.counts.iter().map(|(_, count)| count).sum()
+    }
 }
 
 #[derive(Default)]
@@ -59,4 +71,9 @@ pub trait Committer: Send + Sync {
     async fn end_stream(&self, stream: usize, evidence: Evidence) -> Result<StreamCommit>;
 
     async fn delete(&self, obsolete: &[(String, Version)]) -> Result<()>;
+
+    /// Called last, and only in a run that has succeeded.
+    async fn finish(&self) -> Result<()> {
+        Ok(())
+    }
 }

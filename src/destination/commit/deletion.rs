@@ -127,6 +127,7 @@ mod tests {
             was_aborted: rng.u8(..5) == 0,
             has_statuses: stream.complete || stream.incomplete || rng.bool(),
             has_source_error: rng.u8(..5) == 0,
+            source_succeeded: rng.u8(..5) == 0,
             has_records: stream.last_record > 0 || rng.bool(),
             has_global_states: rng.bool(),
             last_shared_state: rng.u64(..3),
@@ -160,8 +161,9 @@ mod tests {
                 deletions += 1;
                 let is_own = mode == Mode::Overwrite && object.tags.run == run(2);
                 let is_null = stream.blank_state == Some(Blank::Null) || stream.is_null_in_global_state;
-                let is_clear =
-                    is_null && input.input_ended && !(input.has_records || input.was_aborted || input.has_source_error);
+                let has_ended = input.input_ended && !(input.was_aborted || input.has_source_error);
+                let is_clear = is_null && has_ended && !input.has_records;
+                let has_exited_well = has_ended && input.source_succeeded && !input.has_statuses;
                 let is_replaced = match mode {
                     Mode::Append => false,
                     Mode::Generations { .. } => stream.complete && object.tags.generation == 1,
@@ -169,7 +171,7 @@ mod tests {
                         objects.iter().any(|later| later.tags.run == run(3) && later.tags.is_published_last)
                     }
                     Mode::Overwrite => {
-                        (stream.complete || is_clear)
+                        (stream.complete || is_clear || has_exited_well)
                             && (object.tags.run == run(1) || (object.tags.run.is_none() && object.was_there_first))
                     }
                 };

@@ -41,6 +41,8 @@ pub struct RunEvidence {
     pub was_aborted: bool,
     pub has_statuses: bool,
     pub has_source_error: bool,
+    /// The source exited with 0 by itself. Only the `sync` command can know that.
+    pub source_succeeded: bool,
     pub has_records: bool,
     pub has_global_states: bool,
     /// The place in the input of the last state that covered all streams.
@@ -67,6 +69,8 @@ pub enum DeletePolicy {
 pub enum Unfinished {
     SourceFailed,
     NoCompleteStatus,
+    /// The source sends statuses and succeeded, but never completed this stream.
+    Skipped,
     NoFinalState,
     MayLackRecords,
 }
@@ -86,7 +90,11 @@ impl Evidence {
             (Mode::Generations { .. } | Mode::Append, true) => DeletePolicy::Nothing,
             (Mode::Overwrite, true) => DeletePolicy::EarlierRuns,
             (Mode::Append, false) if ended_with_no_statuses => DeletePolicy::Nothing,
-            (Mode::Overwrite, false) if ended_with_no_statuses && !run.was_aborted => self.unconfirmed_overwrite()?,
+            (Mode::Overwrite, false) if ended_with_no_statuses && !run.was_aborted => match run.source_succeeded {
+                true => DeletePolicy::EarlierRuns,
+                false => self.unconfirmed_overwrite()?,
+            },
+            (_, false) if run.source_succeeded => return Err(Unfinished::Skipped),
             (_, false) => return Err(Unfinished::NoCompleteStatus),
         };
         if run.may_lack_records { Err(Unfinished::MayLackRecords) } else { Ok(policy) }

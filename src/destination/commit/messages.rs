@@ -56,6 +56,9 @@ fn explain(cause: Unfinished) -> &'static str {
         Unfinished::NoCompleteStatus => {
             r#"no COMPLETE status came. When piping by hand, end each stream with {"type":"TRACE","trace":{"type":"STREAM_STATUS","stream_status":{"stream_descriptor":{"name":…,"namespace":…},"status":"COMPLETE"}}}"#
         }
+        Unfinished::Skipped => {
+            "the source exited without completing it. Check that the source still has the stream and may read it, or leave it out"
+        }
         Unfinished::NoFinalState => {
             "neither a STATE after the last record nor a COMPLETE status came, and an overwrite needs one of them"
         }

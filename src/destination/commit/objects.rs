@@ -99,10 +99,12 @@ impl ObjectCommitter {
         }
     }
 
-    async fn publish(&self, StoredObject { stream, counts, publish, .. }: StoredObject) -> Result<CommittedObject> {
+    async fn publish(&self, object: StoredObject) -> Result<CommittedObject> {
+        let rows = if object.kind == ObjectKind::Records { object.items() } else { 0 };
+        let StoredObject { stream, counts, size, publish, .. } = object;
         let key = publish.await?;
         self.published.lock().insert(self.hasher.hash_one(&*key));
-        Ok(CommittedObject { stream, counts })
+        Ok(CommittedObject { stream, key, rows, size, counts })
     }
 
     /// Looks at the bucket as it is now. The run's own objects are left out, unless `with_own` is set.

@@ -61,7 +61,9 @@ impl Tags {
 
 /// A hash, since metadata must be ASCII and names need not be.
 pub fn stream_tag(stream: &StreamPlan) -> String {
-    sha256_hex(format!("{}\0{}", stream.destination_name.namespace, stream.destination_name.name).as_bytes())
+    let parts =
+        [&stream.destination_name.namespace, &stream.destination_name.name].into_iter().chain(&stream.sync_name);
+    sha256_hex(parts.map(String::as_str).collect::<Vec<_>>().join("\0").as_bytes())
 }
 
 impl fmt::Display for RunId {

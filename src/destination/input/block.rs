@@ -35,6 +35,8 @@ pub enum Event {
     Status(usize, Status),
     /// An ERROR trace, which arrives only when a source is piped in directly.
     SourceError(Error),
+    /// A whole message for `Platform::relay`.
+    Relay(Box<[u8]>),
 }
 
 /// Consecutive records that go to the same object and wait for the same state.

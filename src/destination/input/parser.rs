@@ -16,8 +16,7 @@ use crate::memory::{KIB, MIB};
 use crate::protocol::envelope::{DataReader, Envelope, LineParser};
 use crate::protocol::state::{self, Count, State, Trace};
 
-const IGNORED_TYPES: [&[u8]; 7] =
-    [b"LOG", b"TRACE", b"CONTROL", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
+const IGNORED_TYPES: [&[u8]; 5] = [b"TRACE", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
 
 /// Once a block's rows are this much larger than its lines, the remaining lines are left for later. Many blocks are
 /// parsed at once, and sparse records can grow a thousandfold.
@@ -198,9 +197,14 @@ impl<'a> BlockParser<'a> {
         } else if let Some(trace) = message.trace.filter(|_| is(b"TRACE")) {
             match state::parse_trace(trace, &self.plan.index).map_err(|error| unusable("TRACE", error))? {
                 Trace::Status(stream, status) => Event::Status(stream, status),
-                Trace::Error(error) => Event::SourceError(error),
+                Trace::Error(error) => {
+                    self.block.events.push((self.block.lines, Event::Relay(cursor.span_from(start).bytes.into())));
+                    Event::SourceError(error)
+                }
                 Trace::Other => return Ok(()),
             }
+        } else if is(b"LOG") || is(b"CONTROL") {
+            Event::Relay(cursor.span_from(start).bytes.into())
         } else {
             let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
             self.block.warnings.unknown_messages += u64::from(!IGNORED_TYPES.into_iter().any(is));

@@ -1,7 +1,7 @@
 //! Reads stdin or the sockets in blocks of whole lines, and starts each block's parsing.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
@@ -62,8 +62,13 @@ struct PartialLine {
 
 type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<ParsedBlock>>>;
 
-/// Each channel's blocks come in order. After `stop`, the whole lines that were read still come.
-pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item = Input> + use<> {
+/// Each channel's blocks come in order. After `stop`, the whole lines that were read still come. A `pipe` is read in
+/// place of stdin.
+pub fn start(
+    plan: &Arc<SyncPlan>,
+    pipe: Option<Arc<OwnedFd>>,
+    stop: &CancellationToken,
+) -> impl Stream<Item = Input> + use<> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let (semaphore, long_lines) = (ByteSemaphore::new(plan.budget.input), ByteSemaphore::new(1));
     let (spare, file_keys) = (Arc::<Mutex<_>>::default(), Arc::<FileKeys>::default());
@@ -72,6 +77,7 @@ pub fn start(plan: &Arc<SyncPlan>, stop: &CancellationToken) -> impl Stream<Item
             plan: plan.clone(),
             file_keys: file_keys.clone(),
             channel,
+            pipe: pipe.clone(),
             semaphore: semaphore.clone(),
             long_lines: long_lines.clone(),
             spare: spare.clone(),
@@ -126,6 +132,7 @@ struct Reader {
     plan: Arc<SyncPlan>,
     file_keys: Arc<FileKeys>,
     channel: usize,
+    pipe: Option<Arc<OwnedFd>>,
     semaphore: ByteSemaphore,
     /// Admits one at a time.
     long_lines: ByteSemaphore,
@@ -138,9 +145,10 @@ struct Reader {
 
 impl Reader {
     fn run(self) {
-        let result = match self.plan.channels.sockets.get(self.channel) {
-            Some(path) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
-            None => {
+        let result = match (self.plan.channels.sockets.get(self.channel), &self.pipe) {
+            (Some(path), _) => self.connect(path).and_then(|socket| self.read(socket.as_fd())),
+            (None, Some(pipe)) => self.read(pipe.as_fd()),
+            (None, None) => {
                 if io::stdin().is_terminal() {
                     crate::terminal::tell(
                         "Reading Airbyte messages from the terminal. Pipe a source in instead, or end with Ctrl-D.",

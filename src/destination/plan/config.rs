@@ -34,6 +34,8 @@ pub struct Config {
     /// `None` is a double.
     number_type: Option<DecimalType>,
     unknown_fields: Vec<String>,
+    /// Ends with `/`.
+    pub manifest_folder: Option<String>,
 }
 
 struct Override {
@@ -97,7 +99,13 @@ impl Config {
             unconfirmed_overwrite: root
                 .choice("unconfirmed_overwrite", &UnconfirmedOverwrite::NAMES)?
                 .unwrap_or_default(),
+            manifest_folder: root.parsed("manifest_path", folder)?,
         })
+    }
+
+    /// The folder that all streams share: the bucket path, up to its first variable.
+    pub fn base_folder(&self) -> &str {
+        &self.template.base_folder
     }
 
     pub fn is_local(&self) -> bool {
@@ -189,6 +197,22 @@ fn column_type(entry: &Settings) -> Result<(String, Scalar)> {
 
 fn size(settings: &Settings, name: &str, default: i64, unit: usize) -> Result<usize> {
     Ok((settings.integer(name, 1..=i64::MAX)?.unwrap_or(default) as usize).saturating_mul(unit))
+}
+
+fn folder(text: &str) -> Result<String, String> {
+    let segments: Vec<_> = text.trim().split('/').filter(|segment| !segment.is_empty()).collect();
+    let has_dots = segments.iter().any(|segment| matches!(*segment, "." | ".."));
+    if segments.is_empty()
+        || has_dots
+        || text.contains("://")
+        || text.contains("${")
+        || text.trim().contains(char::is_control)
+    {
+        return Err(
+            "must be a folder in the bucket, such as `manifests`, with no `gs://`, `.`, `..` or variable".into()
+        );
+    }
+    Ok(segments.join("/") + "/")
 }
 
 fn credential(settings: &Settings) -> Result<Credential> {

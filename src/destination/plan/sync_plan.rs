@@ -28,6 +28,8 @@ pub struct SyncPlan {
     pub started: DateTime<Utc>,
     /// Set only under the Airbyte platform.
     pub job_id: Option<i64>,
+    pub sync_id: i64,
+    pub manifest_folder: Option<String>,
     pub content_type: &'static str,
     pub unconfirmed_overwrite: UnconfirmedOverwrite,
     pub max_object_size: u64,
@@ -40,6 +42,8 @@ pub struct StreamPlan {
     pub name: StreamName,
     /// After the namespace mapping.
     pub destination_name: StreamName,
+    /// The `--name` of a sync, which keeps its objects apart from those of other syncs of the same stream.
+    pub sync_name: Option<String>,
     pub mode: Mode,
     pub generation_id: i64,
     pub is_resumable: bool,
@@ -55,6 +59,7 @@ impl SyncPlan {
     pub fn new(config: &Config, catalog: Catalog, channels: Channels, job_id: Option<i64>) -> Result<Self> {
         let index = StreamIndex::new(&catalog)?;
         let started = Utc::now();
+        let sync_id = catalog.streams.iter().find_map(|stream| stream.sync_id).or(job_id).unwrap_or(0);
         let mut named = Vec::new();
         for configured in &catalog.streams {
             let source = configured.stream.full_name();
@@ -85,6 +90,8 @@ impl SyncPlan {
             budget,
             started,
             job_id,
+            sync_id,
+            manifest_folder: config.manifest_folder.clone(),
             content_type: config.format.content_type(),
             unconfirmed_overwrite: config.unconfirmed_overwrite,
             max_object_size: config.max_object_size,
@@ -123,6 +130,7 @@ impl StreamPlan {
         Ok(Self {
             name: source,
             destination_name: mapped,
+            sync_name: None,
             mode,
             generation_id: configured.generation_id.unwrap_or(0),
             is_resumable: configured.stream.is_resumable == Some(true),

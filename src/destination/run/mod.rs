@@ -10,3 +10,4 @@ mod tests;
 mod value_warnings;
 
 pub use phases::run;
+pub use summary::StreamTotals;

@@ -6,6 +6,7 @@ use hashbrown::HashSet;
 
 use crate::destination::commit::{Evidence, RunEvidence, StreamEvidence};
 use crate::destination::plan::SyncPlan;
+use crate::destination::platform::SourceExit;
 use crate::error::Error;
 use crate::protocol::state::{Blank, Scope, State, Status};
 
@@ -84,6 +85,18 @@ impl Observer {
     pub fn add_source_error(&mut self, error: Error) {
         self.run.has_source_error = true;
         self.source_error.get_or_insert(error);
+    }
+
+    pub fn add_source_exit(&mut self, exit: SourceExit) {
+        match exit {
+            SourceExit::Unknown => {}
+            SourceExit::Failed(error) => self.add_source_error(error),
+            SourceExit::Succeeded { usually_sends_statuses } => {
+                self.run.source_succeeded = true;
+                // A source that skips every stream sends nothing at all, which must not empty them.
+                self.run.has_statuses |= usually_sends_statuses && self.position == 0;
+            }
+        }
     }
 
     pub fn evidence(&self, stream: usize) -> Evidence {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::sequencer::Sequencer;
+use super::summary::StreamTotals;
 use crate::destination::commit::{Committer, StreamCommit, Unfinished, unfinished_error};
 use crate::destination::input;
 use crate::destination::plan::SyncPlan;
@@ -21,6 +23,13 @@ use crate::runtime::catch_panic;
 const PARALLEL_STREAM_COMMITS: usize = 4;
 const SWEEP_TIME: Duration = Duration::from_secs(10);
 
+pub struct Outcome {
+    pub result: Result<()>,
+    pub streams: Vec<StreamTotals>,
+    pub was_input_read: bool,
+    pub had_statuses: bool,
+}
+
 /// `signal` stops the run, which then saves what a retry can use.
 pub async fn run(
     plan: Arc<SyncPlan>,
@@ -28,7 +37,7 @@ pub async fn run(
     committer: Arc<dyn Committer>,
     platform: Arc<dyn Platform>,
     signal: CancellationToken,
-) -> Result<()> {
+) -> Outcome {
     let mut sequencer = Sequencer::new(plan, services, committer, platform, signal);
     read_input(&mut sequencer).await;
     let ending = async {
@@ -37,15 +46,36 @@ pub async fn run(
         while !sequencer.echo_states() && !sequencer.shutdown.is_overdue(true) {
             sequencer.handle_next_event().await;
         }
+        if sequencer.shutdown.is_running() {
+            let committer = sequencer.committer.clone();
+            while_attending(&mut sequencer, committer.finish()).await.unwrap_or(Ok(()))?;
+        }
         Ok(())
     };
     catch_panic(ending).await.unwrap_or_else(|error| sequencer.fail(error));
     clean_up(sequencer).await
 }
 
+/// Goes on with the run's other work meanwhile. Returns `None` if the run is out of time first.
+async fn while_attending<T>(run: &mut Sequencer, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    while !run.shutdown.is_overdue(true) {
+        tokio::select! {
+            biased;
+            () = run.handle_next_event() => drop(run.echo_states()),
+            output = &mut work => return Some(output),
+        }
+    }
+    None
+}
+
 async fn read_input(run: &mut Sequencer) {
-    let input = input::start(&run.plan, &run.stop_reading);
+    let input = input::start(&run.plan, run.platform.input(), &run.stop_reading);
     let has_ended = catch_panic(run.read(input)).await.map_err(|error| run.fail(error)).unwrap_or(false);
+    let platform = run.platform.clone();
+    if let Some(exit) = while_attending(run, platform.end_input(has_ended)).await {
+        run.observer.add_source_exit(exit);
+    }
     run.notice_abort();
     let input_ended = has_ended && !run.observer.run.was_aborted;
     let unmatched = run.states.unmatched_state().filter(|_| input_ended);
@@ -100,7 +130,13 @@ async fn commit_streams(run: &mut Sequencer) {
     let mut uncommitted: BTreeSet<_> = streams.clone().filter(|stream| committer.is_all_or_nothing(*stream)).collect();
     let evidence = streams.map(|stream| (stream, run.observer.evidence(stream)));
     let ready: Vec<_> = evidence.filter(|(_, evidence)| evidence.delete_policy().is_some()).collect();
+    let replaced: Vec<_> =
+        ready.iter().map(|(stream, _)| *stream).filter(|stream| uncommitted.contains(stream)).collect();
+    let (platform, prepared) = (run.platform.clone(), OnceCell::new());
     let commit = async |stream, evidence| -> Result<StreamCommit> {
+        if committer.is_all_or_nothing(stream) {
+            prepared.get_or_try_init(|| platform.prepare_to_replace(&replaced)).await?;
+        }
         let commit = committer.end_stream(stream, evidence).await?;
         committer.delete(&commit.obsolete).await.map(|()| commit)
     };
@@ -113,7 +149,7 @@ async fn commit_streams(run: &mut Sequencer) {
             next = commits.next() => match next {
                 Some((stream, Ok(StreamCommit { committed, obsolete }))) => {
                     uncommitted.remove(&stream);
-                    run.summary.add_deleted(stream, obsolete.len());
+                    run.summary.finish_stream(stream, obsolete.len());
                     run.add_committed(committed);
                     run.states.lift_hold(stream);
                 }
@@ -126,8 +162,8 @@ async fn commit_streams(run: &mut Sequencer) {
     uncommitted.into_iter().for_each(|stream| run.summary.drop_objects(stream));
 }
 
-async fn clean_up(run: Sequencer) -> Result<()> {
-    let Sequencer { plan, services, committer, buffers, summary, shutdown, .. } = run;
+async fn clean_up(run: Sequencer) -> Outcome {
+    let Sequencer { plan, services, committer, buffers, summary, shutdown, observer, .. } = run;
     // This aborts the uploads that are still open or held back.
     drop((buffers, committer));
     if let Some(warning) = services.uploader.settle().await {
@@ -139,5 +175,10 @@ async fn clean_up(run: Sequencer) -> Result<()> {
         let _ = tokio::time::timeout(SWEEP_TIME, services.uploader.sweep(keys.base_folder())).await;
     }
     summary.report(shutdown.is_running());
-    shutdown.into_result()
+    Outcome {
+        result: shutdown.into_result(),
+        streams: summary.streams,
+        was_input_read: observer.run.input_ended,
+        had_statuses: observer.run.has_statuses,
+    }
 }

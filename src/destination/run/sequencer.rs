@@ -31,7 +31,7 @@ pub struct Sequencer {
     pub plan: Arc<SyncPlan>,
     pub services: Services,
     pub committer: Arc<dyn Committer>,
-    platform: Arc<dyn Platform>,
+    pub platform: Arc<dyn Platform>,
     pub buffers: PartitionBuffers,
     reports: UnboundedReceiver<Result<Report>>,
     pub states: Box<dyn StateTracker>,
@@ -147,10 +147,8 @@ impl Sequencer {
             }
             return;
         }
-        terminal::tell(&format!(
-            "Stopping. Saving the progress takes up to {} s; press Ctrl-C to skip that.",
-            SALVAGE_TIME.as_secs()
-        ));
+        let hint = if terminal::is_present() { "; press Ctrl-C to skip that" } else { "" };
+        terminal::tell(&format!("Stopping. Saving the progress takes up to {} s{hint}.", SALVAGE_TIME.as_secs()));
         let delay = self.services.store.delay().map(|delay| format!(" while it was {delay}")).unwrap_or_default();
         let stopped = Error::transient(format!(
             "The run was stopped by SIGTERM or SIGINT{delay}. Run the sync again; it resumes from the last saved state."
@@ -204,6 +202,7 @@ impl Sequencer {
     }
 
     fn sequence(&mut self, channel: usize, mut block: ParsedBlock) -> Result<()> {
+        self.platform.note_input();
         let mut file = None;
         for (line, event) in std::mem::take(&mut block.events) {
             let mut handled = Ok(());
@@ -215,6 +214,7 @@ impl Sequencer {
                 }
                 Event::State(state) => handled = self.add_state(state),
                 Event::SourceError(error) => self.observer.add_source_error(error),
+                Event::Relay(message) => self.platform.relay(&message),
                 Event::Status(stream, status) => {
                     self.committer.expect_statuses();
                     if self.observer.add_status(channel, stream, status) {

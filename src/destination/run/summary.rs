@@ -21,7 +21,7 @@ const FIRST_DELAY_WARNING: Duration = Duration::from_secs(10);
 pub struct Summary {
     plan: Arc<SyncPlan>,
     store: Arc<dyn Store>,
-    streams: Vec<Totals>,
+    pub streams: Vec<StreamTotals>,
     pub warnings: WarningCounts,
     started: Instant,
     platform_told: Instant,
@@ -30,16 +30,18 @@ pub struct Summary {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Totals {
-    read: Count,
-    objects: u64,
-    stored_bytes: u64,
-    deleted: u64,
+pub struct StreamTotals {
+    pub read: Count,
+    pub objects: u64,
+    pub stored_bytes: u64,
+    pub deleted: u64,
+    /// It ended well, and is committed.
+    pub is_finished: bool,
 }
 
 impl Summary {
     pub fn new(plan: &Arc<SyncPlan>, store: Arc<dyn Store>) -> Self {
-        let (streams, now) = (vec![Totals::default(); plan.streams.len()], Instant::now());
+        let (streams, now) = (vec![StreamTotals::default(); plan.streams.len()], Instant::now());
         let summary = Self {
             plan: plan.clone(),
             store,
@@ -67,8 +69,8 @@ impl Summary {
         (self.streams[stream].objects, self.streams[stream].stored_bytes) = (0, 0);
     }
 
-    pub fn add_deleted(&mut self, stream: usize, count: usize) {
-        self.streams[stream].deleted += count as u64;
+    pub fn finish_stream(&mut self, stream: usize, deleted: usize) {
+        (self.streams[stream].is_finished, self.streams[stream].deleted) = (true, deleted as u64);
     }
 
     pub fn show_progress(&mut self) {
@@ -94,7 +96,7 @@ impl Summary {
     }
 
     fn overall(&self) -> String {
-        let sum = |part: fn(&Totals) -> u64| self.streams.iter().map(part).sum::<u64>();
+        let sum = |part: fn(&StreamTotals) -> u64| self.streams.iter().map(part).sum::<u64>();
         let read = sum(|totals| totals.read.bytes);
         format!(
             "{} read ({} at {}/s), {} stored ({})",
@@ -108,11 +110,11 @@ impl Summary {
 
     /// On sockets the platform does not see the records, and counts them by these messages.
     fn tell_platform(&self) {
-        for (stream, Totals { read, .. }) in
+        for (stream, StreamTotals { read, .. }) in
             self.plan.streams.iter().zip(&self.streams).filter(|_| self.plan.channels.are_sockets())
         {
             output::send(&json!({"type": "RECORD", "record": {
-                "namespace": Some(&stream.name.namespace).filter(|namespace| !namespace.is_empty()),
+                "namespace": stream.name.namespace_if_any(),
                 "stream": stream.name.name,
                 "data": {},
                 "emitted_at": chrono::Utc::now().timestamp_millis(),

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::phases::run;
 use crate::destination::commit::{
-    CommittedObject, Committer, Evidence, ObjectCommitter, ObjectKind, StoredObject, StreamCommit,
+    CommittedObject, Committer, Evidence, ObjectKind, StoredObject, StreamCommit, committer,
 };
 use crate::destination::plan::{Channels, Config, SyncPlan};
 use crate::destination::platform::Platform;
@@ -32,7 +32,7 @@ enum Fault {
 
 /// Spoils the objects of the first stream, once they are uploaded.
 struct Faulty {
-    inner: ObjectCommitter,
+    inner: Arc<dyn Committer>,
     fault: Fault,
     has_struck: Notify,
 }
@@ -98,8 +98,7 @@ async fn run_with(fault: Fault) -> (Failure, Duration) {
     let listener = UnixListener::bind(&channels.sockets[0]).unwrap();
     let plan = Arc::new(SyncPlan::new(&config, catalog, channels, None).unwrap());
     let services = Services::new(config.store.open(RetryPolicy::UNATTENDED).unwrap(), &plan.budget);
-    let committer =
-        Arc::new(Faulty { inner: ObjectCommitter::new(&plan, &services), fault, has_struck: Notify::new() });
+    let committer = Arc::new(Faulty { inner: committer(&plan, &services), fault, has_struck: Notify::new() });
     let (echoes, signal) = (Arc::<Echoes>::default(), CancellationToken::new());
 
     let source = tokio::task::spawn_blocking(move || {
@@ -133,14 +132,14 @@ async fn run_with(fault: Fault) -> (Failure, Duration) {
         }
         struck
     };
-    let (result, struck) =
+    let (outcome, struck) =
         tokio::join!(run(plan, services, committer.clone(), echoes.clone(), signal.clone()), stop_a_stalled_run);
     drop(source);
 
     let echoes = String::from_utf8(echoes.0.lock().clone()).unwrap();
     assert!(echoes.contains("sound") && !echoes.contains("spoiled"), "{echoes}");
     assert_eq!(folder.path().join(".gcs-connector/uploads").read_dir().unwrap().count(), 0);
-    (result.unwrap_err().failure, struck.elapsed())
+    (outcome.result.unwrap_err().failure, struck.elapsed())
 }
 
 #[tokio::test]

@@ -128,7 +128,7 @@ impl ObjectFactory {
                 }
             }
         });
-        self.add(StoredObject { stream, kind: ObjectKind::Records, metadata, counts, publish }, size).await
+        self.add(StoredObject { stream, kind: ObjectKind::Records, metadata, counts, size, publish }).await
     }
 
     /// A file replaces any earlier version under its key. The staged file is removed once its bytes are in the bucket.
@@ -146,13 +146,13 @@ impl ObjectFactory {
         let (mut object, size) = upload_file(&path, upload).await?;
         let publish = Box::pin(async move { Ok(object.publish().await.map(|()| key)?) });
         let report =
-            self.add(StoredObject { stream, kind, metadata, counts: vec![(checkpoint, 1)], publish }, size).await?;
+            self.add(StoredObject { stream, kind, metadata, counts: vec![(checkpoint, 1)], size, publish }).await?;
         remove_staged(&path).await;
         Ok(report)
     }
 
-    async fn add(&self, object: StoredObject, size: u64) -> Result<Report> {
-        let (stream, items) = (object.stream, object.counts.iter().map(|(_, count)| count).sum());
+    async fn add(&self, object: StoredObject) -> Result<Report> {
+        let (stream, items, size) = (object.stream, object.items(), object.size);
         Ok(Report { stream, items, size, committed: self.committer.add(object).await? })
     }
 }

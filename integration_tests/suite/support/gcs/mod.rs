@@ -48,6 +48,13 @@ impl FakeGcs {
         self.front.bucket.lock().store(key, Object { data: data.into(), metadata, ..Object::default() });
     }
 
+    /// Makes the objects under a prefix seem to have been stored this long ago.
+    pub fn backdate(&self, prefix: &str, age: std::time::Duration) {
+        for (_, object) in self.front.bucket.lock().objects.iter_mut().filter(|(key, _)| key.starts_with(prefix)) {
+            object.modified = (std::time::SystemTime::now() - age).into();
+        }
+    }
+
     pub fn objects(&self) -> Objects {
         self.front.bucket.lock().objects.clone()
     }
