@@ -158,6 +158,15 @@ class Lake:
         lines = b"".join(record_line("events", row) for row in rows)
         self.run([DESTINATION, *self.write_args([stream], **settings)], input=lines, env=env)
 
+    def sync(self, source: list[Any], *options: str) -> Json:
+        """Runs a source whose config is in `source.json`, and returns the summary."""
+        files = ["--config", self.save("config.json", self.config()), "--source-config", "source.json"]
+        command = [DESTINATION, "sync", *files, *options, "--", *source]
+        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, timeout=TIMEOUT)
+        summary = json.loads(done.stdout)
+        assert done.returncode == (0 if summary["succeeded"] else 1)
+        return summary
+
     def keys(self, prefix: str = "") -> list[str]:
         return [
             str(entry.object_name) for entry in self.server.client.list_objects(self.bucket, prefix, recursive=True)

@@ -124,6 +124,14 @@ def test_a_file_larger_than_the_memory_limit_is_read_whole(lake):
     assert [int(message["record"]["data"]["id"]) for message in messages(stdout, "RECORD")] == list(range(count))
 
 
+def test_sync_runs_a_source_in_a_container(lake):
+    lake.save("source.json", lake.source_config(format={"filetype": "jsonl"}))
+    source = container(lake, "--user", str(os.getuid()), "--volume", "{dir}:{dir}", image=SOURCE_IMAGE)
+    for id in range(2):
+        lake.put(f"in/{id}.jsonl", b'{"id": %d}\n' % id)
+        assert lake.sync(source)["succeeded"] and lake.ids("items") == list(range(id + 1))
+
+
 def test_a_failure_reaches_the_platform_as_a_trace_and_an_exit_code(lake):
     code, stdout, stderr = run_as_the_platform(lake, lake.write_args([STREAM]), [b"not JSON\n"])
     assert (code, stderr) == (1, b"")
