@@ -1,21 +1,39 @@
 """Times the destination beside the fastest of DuckDB, ClickHouse and Polars, in turn, on the same messages."""
 
 import argparse
-import http.client
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import peers
 import workloads
 from runner import FORMATS, MAIN_FORMATS, Destination
-from server import BUCKET, Bucket
+from server import BUCKET, Bucket, real_link
 
 # Peers write to memory where the machine allows it, so that no disk slows them down.
 SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
+PEER_CONNECTIONS = 16
+
+
+def send(bucket: Bucket, files: list[Path]) -> None:
+    connection = bucket.connect()
+    for path in files:
+        connection.request("PUT", f"/{BUCKET}/peer", headers={"Content-Length": str(path.stat().st_size)})
+        with path.open("rb") as file:
+            if bucket.tls:
+                # Under TLS, `sendfile` falls back to writes of 8 KiB.
+                for piece in iter(partial(file.read, 1 << 20), b""):
+                    connection.sock.sendall(piece)
+            else:
+                connection.sock.sendfile(file)
+        with connection.getresponse() as response:
+            if response.read() or response.status != 200:
+                sys.exit("the peer's upload failed")
 
 
 def run_peer(peer: str, format: str, folder: Path, bucket: Bucket) -> tuple[float, int]:
@@ -25,14 +43,8 @@ def run_peer(peer: str, format: str, folder: Path, bucket: Bucket) -> tuple[floa
         seconds = float(subprocess.check_output([sys.executable, peers.__file__, peer, format, folder, output]))
         files = [file for file in Path(scratch).rglob("*") if file.is_file()]
         start = time.perf_counter()
-        connection = http.client.HTTPConnection("127.0.0.1", bucket.server_port)
-        for path in files:
-            connection.request("PUT", f"/{BUCKET}/peer", headers={"Content-Length": str(path.stat().st_size)})
-            with path.open("rb") as file:
-                connection.sock.sendfile(file)
-            with connection.getresponse() as response:
-                if response.read() or response.status != 200:
-                    sys.exit("the peer's upload failed")
+        with ThreadPoolExecutor(PEER_CONNECTIONS) as pool:
+            list(pool.map(partial(send, bucket), [files[n::PEER_CONNECTIONS] for n in range(PEER_CONNECTIONS)]))
         return seconds + time.perf_counter() - start, sum(file.stat().st_size for file in files)
 
 
@@ -55,9 +67,10 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=workloads.WORKLOADS, default=["users", "orders", "tickets"])
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(MAIN_FORMATS))
     parser.add_argument("--mb", type=int, default=400)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--plain", action="store_true", help="use a bucket with no TLS and no delay")
     args = parser.parse_args()
-    destination = Destination(args.binary, Bucket())
+    destination = Destination(args.binary, Bucket() if args.plain else real_link())
     print("| Workload | Format | Input MB/s | Fastest peer | Times faster | Size / peer's | Peak MiB |")
     print("|---|---|---|---|---|---|---|")
     ratios = [

@@ -90,7 +90,7 @@ class Bench:
             "logFile": "mover.log",
             "removeFiles": False,
             "gzipFiles": self.case.gzip,
-            "maxThreads": threads,
+            "maxThreads": threads or "",
         }
         (self.scratch / "mover.cfg").write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
         return self.measure([self.binary, "mover.cfg"])
@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--links", nargs="+", choices=LINKS, default=list(LINKS))
-    parser.add_argument("--threads", nargs="+", type=int, default=[10, 40], help="values of maxThreads")
+    parser.add_argument("--threads", nargs="+", type=int, default=[0], help="values of maxThreads; 0 leaves it unset")
     parser.add_argument("--level", type=int, default=1, help="pigz's level; 1 is its fastest, 6 its default")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--memory", action="store_true", help="measure peak memory on extreme folders instead")
@@ -142,7 +142,7 @@ def main() -> None:
         for name, (case, link) in EXTREMES.items():
             # Bytes that gzip cannot shrink fill its buffers most.
             with files(binary, case, random.Random(1).randbytes(8 * MB), link) as bench:
-                print(f"| {name} | {link} | {bench.mover(10).peak_mib:.0f} |", flush=True)
+                print(f"| {name} | {link} | {bench.mover(0).peak_mib:.0f} |", flush=True)
         return
     if missing := [tool for tool in ("rclone", "pigz") if not shutil.which(tool)]:
         sys.exit(f"Install {' and '.join(missing)} first: conda-forge has both.")

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from server import BUCKET, Bucket
+from server import BUCKET, Blob, Bucket
 
 Settings = dict[str, object]
 PLAIN: Settings = {"compression": {"compression_type": "No Compression"}}
@@ -62,6 +62,7 @@ class Destination:
         source: Sequence[str | Path] = (),
         sockets: Sequence[Path] = (),
         wrapper: Sequence[str] = (),
+        old_keys: Sequence[str] = (),
         refusal: bytes | None = None,
     ) -> Run:
         """The input is the folder's messages, or what `source` prints, or one file for each of `sockets`.
@@ -76,8 +77,9 @@ class Destination:
             "format": FORMATS[format],
             **(settings or {}),
         }
-        env = {"PATH": os.environ["PATH"], "GCE_METADATA_HOST": self.bucket.endpoint.removeprefix("http://")}
-        self.bucket.objects.clear()
+        env = {"PATH": os.environ["PATH"], **self.bucket.env}
+        self.bucket.objects = dict.fromkeys(old_keys, Blob(1, 0))
+        self.bucket.requests.clear()
         with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
             scratch = Path(name)
             (scratch / "config.json").write_text(json.dumps(config))

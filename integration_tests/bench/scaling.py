@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 import os
 import shutil
 import statistics
@@ -16,7 +17,7 @@ from pathlib import Path
 import workloads
 from compare import run_peer
 from runner import MAIN_FORMATS, Destination, Run
-from server import Bucket
+from server import Bucket, real_link
 from shapes import shapes
 
 PARQUET = "parquet-snappy"
@@ -170,6 +171,42 @@ def many_partitions(destination: Destination) -> None:
     )
 
 
+def overwrite(destination: Destination) -> None:
+    folder = workloads.folder("users", 1)
+    catalog = json.loads((folder / "catalog.json").read_text())
+    catalog["streams"][0] |= {"generation_id": 2, "minimum_generation_id": 2}
+    old_keys = [f"lake/2020/{part}.parquet" for part in range(20_000)]
+    with tempfile.TemporaryDirectory() as name:
+        (Path(name) / "catalog.json").write_text(json.dumps(catalog))
+        source: list[str | Path] = ["cat", folder / "messages.jsonl"]
+        run = destination.write(Path(name), PARQUET, {"gcs_path_format": "${YEAR}/"}, source=source, old_keys=old_keys)
+    report("an overwrite of 20,000 objects", run, f"{destination.bucket.requests.total():,} requests")
+
+
+# Stands in for the C library's function, so that the program sees more cores than the machine has.
+SHOW_CORES = """
+#include <string.h>
+int sched_getaffinity(int pid, size_t size, char *mask) {
+    memset(mask, 0, size);
+    memset(mask, 255, CORES / 8);
+    return 0;
+}
+"""
+
+
+def many_cores(destination: Destination) -> None:
+    for cores in (64, 192):
+        with tempfile.TemporaryDirectory() as name:
+            library = f"{name}/cores.so"
+            compiler = ["cc", "-shared", "-fPIC", f"-DCORES={cores}", "-xc", "-o", library, "-"]
+            subprocess.run(compiler, input=SHOW_CORES, text=True, check=True)
+            for workload, format in itertools.product(["users", "tickets"], [PARQUET, "parquet-zstd", "jsonl.gz"]):
+                with repeated(workloads.folder(workload, 400), 2) as source:
+                    wrapper = ["env", f"LD_PRELOAD={library}"]
+                    run = destination.write(workloads.folder(workload, 400), format, source=source, wrapper=wrapper)
+                report(f"{workload}, {format}, shown {cores} cores", run)
+
+
 STAGED = [
     *itertools.product(["users", "orders", "tickets"], [400], MAIN_FORMATS),
     *itertools.product(["escapes"], [200], ["parquet-snappy"]),
@@ -217,9 +254,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--cases", nargs="+", choices=by_name, default=list(by_name))
+    parser.add_argument("--plain", action="store_true", help="use a bucket with no TLS and no delay")
     args = parser.parse_args()
     for name in args.cases:
-        by_name[name](Destination(args.binary, Bucket()))
+        by_name[name](Destination(args.binary, Bucket() if args.plain else real_link()))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,24 @@
 """A loopback bucket for benchmarks. It checks digests as GCS does, but keeps only sizes and checksums."""
 
 import base64
+import bisect
 import functools
 import hashlib
+import http.client
+import socket
+import ssl
+import subprocess
+import sys
+import tempfile
 import threading
 import time
+import traceback
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
@@ -25,7 +35,7 @@ class Blob:
 
     def headers(self) -> dict[str, str]:
         crc = base64.b64encode(self.crc.to_bytes(4, "big")).decode()
-        return {"ETag": f'"opaque-{self.crc}"', "x-goog-hash": f"crc32c={crc}"}
+        return {"ETag": f'"opaque-{self.crc}"', "x-goog-hash": f"crc32c={crc}", "x-goog-generation": "1"}
 
 
 def times(a: int, b: int) -> int:
@@ -56,16 +66,54 @@ class Bucket(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, rate: float = 0, latency: float = 0) -> None:
+    def __init__(self, rate: float = 0, latency: float = 0, tls: bool = False) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.endpoint = f"http://127.0.0.1:{self.server_port}"
+        self.endpoint = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
+        self.env = {"GCE_METADATA_HOST": f"127.0.0.1:{self.server_port}"}
+        self.tls = self.make_certificate() if tls else None
+        self.requests = Counter[str]()
+        self.listed: list[str] = []
         self.rate, self.latency = rate, latency
         self.objects: dict[str, Blob] = {}
         self.uploads: dict[str, dict[int, Blob]] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def make_certificate(self) -> ssl.SSLContext:
+        self.folder = tempfile.TemporaryDirectory()
+        key, certificate = (Path(self.folder.name) / name for name in ("key.pem", "certificate.pem"))
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=bench"
+        command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        self.env["SSL_CERT_FILE"] = str(certificate)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        return context
+
+    def get_request(self) -> tuple[socket.socket, object]:
+        """The handshake is left to the connection's own thread."""
+        connection, address = super().get_request()
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, address
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that exits closes its connections without a TLS goodbye."""
+        if not isinstance(sys.exception(), OSError):
+            traceback.print_exc()
+
+    def connect(self) -> http.client.HTTPConnection:
+        if not self.tls:
+            return http.client.HTTPConnection("127.0.0.1", self.server_port)
+        context = ssl.create_default_context(cafile=self.env["SSL_CERT_FILE"])
+        return http.client.HTTPSConnection("127.0.0.1", self.server_port, context=context)
+
     def stored_bytes(self) -> int:
         return sum(blob.size for blob in self.objects.values())
+
+
+def real_link() -> Bucket:
+    """Closer to a real bucket: TLS, and 30 ms for each request."""
+    return Bucket(latency=0.03, tls=True)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -91,6 +139,7 @@ class Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         key = unquote(path).removeprefix(f"/{BUCKET}").removeprefix("/")
         body = self.receive()
+        self.server.requests[self.command] += 1
         if body is None:
             status, headers, text = 400, dict[str, str](), "<Error><Code>BadDigest</Code></Error>"
         else:
@@ -120,6 +169,9 @@ class Handler(BaseHTTPRequestHandler):
             case "DELETE", _:
                 uploads.pop(query["uploadId"], None) if "uploadId" in query else objects.pop(key, None)
                 return 204, {}, ""
+            case "PUT", _ if source := self.headers.get("x-goog-copy-source"):
+                objects[key] = objects[unquote(source).removeprefix(f"{BUCKET}/")]
+                return 200, objects[key].headers(), tag("CopyObjectResult", "")
             case "PUT", _ if key:
                 objects[key] = body
                 return 200, body.headers(), ""
@@ -132,8 +184,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def listing(self, query: dict[str, str]) -> str:
         prefix, after = query.get("prefix", ""), query.get("continuation-token") or query.get("marker", "")
-        found = sorted(item for item in self.server.objects.copy().items() if item[0].startswith(prefix))
-        found = [(key, blob) for key, blob in found if key > after]
+        objects = self.server.objects
+        if not after:
+            self.server.listed = sorted(objects.copy())
+        first = bisect.bisect(self.server.listed, after) if after else bisect.bisect_left(self.server.listed, prefix)
+        keys = self.server.listed[first : first + 1001]
+        found = [(key, blob) for key in keys if key.startswith(prefix) and (blob := objects.get(key))]
         text = tag("IsTruncated", str(len(found) > 1000).lower())
         if len(found) > 1000:
             text += tag("NextContinuationToken", escape(found[999][0])) + tag("NextMarker", escape(found[999][0]))

@@ -78,6 +78,8 @@ fn a_read_of_a_replaced_version_finds_nothing_whole_and_fails_by_range() {
         put(store, "k", "newer", Precondition::None).await.unwrap();
         assert!(store.read_whole("k", Some(&old)).await.unwrap().is_none());
         assert!(matches!(store.read("k", Some(&old), 0..1).await, Err(StoreError::Changed)));
+        store.delete("k").await.unwrap();
+        assert!(matches!(store.read("k", Some(&old), 0..1).await, Err(StoreError::Changed)));
     });
 }
 

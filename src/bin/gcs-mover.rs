@@ -13,7 +13,7 @@ The config has one `key = value` a line:
   dataDirectory   The folder to watch (required)
   logFile         The file that the log is appended to (required)
   gcsCredentials  A Google credentials file [default: Application Default Credentials]
-  maxThreads      Requests in flight [default: 10]
+  maxThreads      Requests in flight [default: from 10 up to 64, as the link allows]
   gzipFiles       Store a.dkt compressed, as a.dgz [default: false]
   removeFiles     REMOVE each local file once it is stored [default: true]
   gcsPrefix       The folder in the bucket [default: its root]

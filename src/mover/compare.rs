@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Write};
 use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::compress::Compressor;
@@ -12,6 +13,8 @@ use crate::memory::{KIB, MIB};
 use crate::store::{Checksum, Checksummer, FileRange, ObjectInfo, Payload, ReadAhead, Store, download};
 
 const READ_AHEAD: ReadAhead = ReadAhead { piece: 2 * MIB, ahead: 2 };
+/// Each download holds several pieces in memory.
+static DOWNLOADS: Semaphore = Semaphore::const_new(16);
 
 pub async fn holds(
     store: &Arc<dyn Store>,
@@ -28,6 +31,7 @@ pub async fn holds(
         (true, Some(stored)) if compressed_checksum(content.clone()).await? == stored => return Ok(true),
         _ => {}
     }
+    let _permit = DOWNLOADS.acquire().await;
     let object = download(store, key, object.version(), 0..object.size, READ_AHEAD);
     // `io::copy` hands a `BufReader`'s whole buffer to the sink, which reads the file once for each write.
     let (mut object, mut sink) = (BufReader::with_capacity(256 * KIB, object), ComparingSink(content));

@@ -34,6 +34,9 @@ const CREDENTIAL_KINDS: [&str; 5] = [
     "impersonated_service_account",
 ];
 const MAX_THREADS: usize = 1000;
+const DEFAULT_THREADS: usize = 10;
+/// A plain file is read as it is sent. Under gzip each request holds a part in memory, so their number stays as it is.
+const MOST_DEFAULT_THREADS: usize = 64;
 /// With a file's name of 255 bytes, a key still fits GCS's 1,024.
 const MAX_PREFIX_BYTES: usize = 760;
 
@@ -42,6 +45,8 @@ pub struct Config {
     pub credential: Credential,
     pub folder: PathBuf,
     pub log_file: PathBuf,
+    /// The requests in flight start at the first number, and rise to the second while the link keeps up.
+    pub first_threads: usize,
     pub max_threads: usize,
     pub gzip: bool,
     pub remove: bool,
@@ -65,13 +70,16 @@ impl Config {
         own_files.extend(settings.optional("gcsCredentials", path)?);
         own_files.extend(std::env::var_os("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from));
         own_files.extend(std::env::current_exe());
+        let (given_threads, gzip) =
+            (settings.optional("maxThreads", threads)?, settings.given("gzipFiles", flag)?.unwrap_or(false));
         Ok(Self {
             bucket: Bucket::new(name, endpoint, None)?,
             credential: credential(&settings)?,
             folder: settings.required("dataDirectory", folder)?,
             log_file,
-            max_threads: settings.optional("maxThreads", threads)?.unwrap_or(10),
-            gzip: settings.given("gzipFiles", flag)?.unwrap_or(false),
+            first_threads: given_threads.unwrap_or(DEFAULT_THREADS),
+            max_threads: given_threads.unwrap_or(if gzip { DEFAULT_THREADS } else { MOST_DEFAULT_THREADS }),
+            gzip,
             remove: settings.given("removeFiles", flag)?.unwrap_or(true),
             prefix: settings.optional("gcsPrefix", prefix)?.unwrap_or_default(),
             extension: settings.optional("fileExtension", extension)?,

@@ -42,7 +42,7 @@ impl Mover {
         let (log, config) = (Arc::new(Log::open(&config.log_file)?), Arc::new(config));
         let gcs = GcsStore::new(config.bucket.clone(), config.credential.clone(), RetryPolicy::UNATTENDED)
             .inspect_err(|error| log.record("ERROR", &error.message))?;
-        let gcs = Arc::new(gcs.with_request_limit(config.max_threads));
+        let gcs = Arc::new(gcs.with_request_limit(config.first_threads, config.max_threads));
         let sender = Sender::new(gcs.clone(), config.clone(), log.clone());
         let writers = Arc::new(Writers::in_folder(&config.folder));
         let folder_lock = FolderLock::share(&config.folder);

@@ -134,7 +134,7 @@ pub trait Store: Send + Sync {
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
     /// The stored bytes of a range that is not empty, or fewer if the object ends first; `None` if there is no object.
-    /// It fails with `Changed` if the object is no longer this version.
+    /// If a version is given, it fails with `Changed` once that has been replaced or deleted.
     async fn read(&self, key: &str, version: Option<&Version>, range: Range<u64>) -> Result<Option<Bytes>>;
 
     /// All the stored bytes, verified; `None` if there is no object of this version.

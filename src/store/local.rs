@@ -275,6 +275,7 @@ impl Store for LocalStore {
             Ok(Some((etag_of(&facts), bytes)))
         });
         match read.await? {
+            None if version.is_some() => Err(StoreError::Changed),
             Some((found, _)) if etag.is_some_and(|etag| etag != found) => Err(StoreError::Changed),
             read => Ok(read.map(|(_, bytes)| bytes.into())),
         }

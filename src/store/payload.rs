@@ -25,6 +25,8 @@ pub struct Payload {
     source: Source,
     pub checksum: Checksum,
     md5: OnceLock<[u8; 16]>,
+    /// Whether a single request must carry an MD5, even to a server that would check the CRC32C.
+    pub(super) needs_md5: bool,
     guard: Option<Guard>,
 }
 
@@ -43,7 +45,13 @@ impl Payload {
     pub fn new(pieces: Vec<Bytes>) -> Self {
         let mut checksummer = Checksummer::default();
         pieces.iter().for_each(|piece| checksummer.update(piece));
-        Self { source: Source::Memory(pieces), checksum: checksummer.finish(), md5: OnceLock::new(), guard: None }
+        Self {
+            source: Source::Memory(pieces),
+            checksum: checksummer.finish(),
+            md5: OnceLock::new(),
+            needs_md5: true,
+            guard: None,
+        }
     }
 
     /// Reads the range through once. `with_md5` spares another pass where the MD5 is sure to be needed.
@@ -55,10 +63,20 @@ impl Payload {
                 md5.iter_mut().for_each(|md5| md5.update(slice));
             })?;
             let md5 = md5.map_or_else(OnceLock::new, |md5| OnceLock::from(<[u8; 16]>::from(md5.finalize())));
-            Ok(Self { source: Source::File(file_range), checksum: checksummer.finish(), md5, guard: None })
+            Ok(Self {
+                source: Source::File(file_range),
+                checksum: checksummer.finish(),
+                md5,
+                needs_md5: true,
+                guard: None,
+            })
         })
         .await
         .map_err(stopped)?
+    }
+
+    pub(super) fn with_any_checksum(self) -> Self {
+        Self { needs_md5: false, ..self }
     }
 
     pub fn guarded_by(self, guard: Option<Guard>) -> Self {

@@ -259,7 +259,8 @@ impl PendingObject {
             match &mut self.content {
                 Content::Buffered(buffer) => {
                     let permit = self.target.permit(buffer.len()).await;
-                    let payload = Payload::new(buffer.take().into_pieces()?).guarded_by(guard.clone());
+                    let payload =
+                        Payload::new(buffer.take().into_pieces()?).with_any_checksum().guarded_by(guard.clone());
                     self.content = Content::Sending(payload, permit);
                 }
                 Content::Sending(payload, _) => {

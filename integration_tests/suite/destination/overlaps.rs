@@ -81,7 +81,7 @@ fn an_object_that_takes_an_old_ones_key_meanwhile_is_not_deleted() {
 
 #[test]
 fn a_name_that_another_run_takes_first_is_left_to_it_even_after_a_lost_reply() {
-    concurrently([(1, Op::Put), (3, Op::Copy)], |(rows, op)| {
+    concurrently([(1, Op::Put), (90, Op::Copy)], |(rows, op)| {
         let (out, users) = (destination(jsonl()).with_plain_keys(), stream("users"));
         let (bucket, mut attempts) = (out.gcs.bucket(), 0);
         out.gcs.script(move |call| {
@@ -97,9 +97,9 @@ fn a_name_that_another_run_takes_first_is_left_to_it_even_after_a_lost_reply() {
 }
 
 #[test]
-fn a_name_with_the_runs_own_time_costs_no_further_request() {
+fn an_object_under_one_part_whose_name_holds_the_runs_time_costs_one_request() {
     let (out, users) = (destination(jsonl()), stream("users"));
-    out.sync(&users, users.rows(0..1));
+    out.sync(&users, users.heavy_rows(0..70));
     assert_eq!(out.gcs.calls().iter().map(|call| call.op).collect::<Vec<_>>(), [Op::Put]);
 }
 
@@ -108,7 +108,7 @@ fn what_a_killed_run_left_in_the_dot_folder_is_swept_once_it_is_old() {
     let (out, users) = (destination(jsonl()).with_plain_keys(), stream("users"));
     out.gcs.always_fail(Op::Copy, Fault::Stall);
     let mut run = out.start(&[&users]);
-    run.send(input![users.heavy_rows(0..3), users.complete()]);
+    run.send(input![users.heavy_rows(0..90), users.complete()]);
     wait_until("it copies", || !out.gcs.calls_of(Op::Copy).is_empty());
     run.signal(Signal::KILL);
     let (left, _) = out.only_object();

@@ -132,3 +132,19 @@ fn a_refusal_comes_with_the_advice_that_fits_its_cause() {
         );
     }
 }
+
+#[test]
+fn every_single_request_carries_a_checksum_that_the_bucket_checks() {
+    let out = destination(jsonl()).with("max_object_size_mb", 1);
+    out.gcs.hide_checksums();
+    let mut is_damaged = false;
+    out.gcs.script(move |call| {
+        is_damaged ^= call.op == Op::Put;
+        (call.op == Op::Put && is_damaged).then_some(Fault::CorruptBody)
+    });
+    let users = stream("users");
+    out.sync(&users, users.heavy_rows(0..200));
+    assert!(out.gcs.objects().values().all(|object| !object.damaged));
+    let carried = |name| out.gcs.calls_of(Op::Put).iter().any(|call| call.headers.contains_key(name));
+    assert!(carried("content-md5") && carried("x-goog-hash"));
+}

@@ -13,7 +13,8 @@ use crate::destination::plan::{KeyMatch, SyncPlan};
 use crate::error::Result;
 use crate::store::{Entry, Listing, Metadata, Store, Version};
 
-pub const PARALLEL_REQUESTS: usize = 32;
+/// At 30 ms a request this is about what a bucket takes at first. <https://cloud.google.com/storage/docs/request-rate>
+pub const PARALLEL_REQUESTS: usize = 128;
 
 /// The objects under a stream's prefix, by key.
 pub type Inventory = HashMap<String, Item>;

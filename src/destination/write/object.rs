@@ -16,9 +16,8 @@ use crate::format::{EncodedBatch, Framer};
 use crate::memory::{KIB, SpillPool};
 use crate::store::{self, Attributes, Metadata, PendingObject, StoreError, Upload, Uploader};
 
-/// A single request needs an MD5, so that a damaged object never becomes visible. Parts are checked by their CRC32C
-/// instead, and from this size on that saves more time than two further requests cost.
-const LEAST_IN_PARTS: u64 = 128 * KIB as u64;
+/// An all-or-nothing object of this size is uploaded before it is published, which keeps the moment of publishing short.
+const LEAST_UPLOADED_AHEAD: u64 = 128 * KIB as u64;
 
 pub struct ObjectFactory {
     plan: Arc<SyncPlan>,
@@ -110,8 +109,8 @@ impl ObjectFactory {
         let size = body_size + trailer.len() as u64;
         upload.write(trailer).await?;
         // Objects that are held back would pile up in memory, unless their bytes wait in the bucket as parts.
-        let must_wait = self.committer.is_all_or_nothing(stream) && !ends_stream;
-        let uploaded = if size >= LEAST_IN_PARTS || must_wait { upload.in_parts() } else { upload }.close().await?;
+        let waits_in_parts = self.committer.is_all_or_nothing(stream) && (!ends_stream || size >= LEAST_UPLOADED_AHEAD);
+        let uploaded = if waits_in_parts { upload.in_parts() } else { upload }.close().await?;
         Ok(ClosedObject { stream, size, counts, slot, metadata, uploaded })
     }
 

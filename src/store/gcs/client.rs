@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::advice::{self, causes, is_untrusted_certificate};
 use super::credential::Credential;
 use super::endpoint::{Bucket, may_receive_tokens};
+use super::limit::RequestLimit;
 use super::reply::Reply;
 use super::request::{Operation, Request};
 use super::retry::{Delays, Retry, RetryPolicy};
@@ -32,8 +32,8 @@ pub struct Client {
     pub bucket: Bucket,
     login: Login,
     policy: RetryPolicy,
-    /// One for each request in flight. A request that waits to try again holds none.
-    pub slots: Semaphore,
+    /// A request that waits to try again does not count towards it.
+    pub limit: RequestLimit,
     pub bytes_sent: Arc<AtomicU64>,
     pub delays: Delays,
 }
@@ -81,7 +81,7 @@ impl Client {
             bucket,
             login,
             policy,
-            slots: Semaphore::new(Semaphore::MAX_PERMITS),
+            limit: RequestLimit::default(),
             bytes_sent: Arc::default(),
             delays: Delays::default(),
         })
@@ -134,7 +134,7 @@ impl Client {
         loop {
             let queued = Instant::now();
             // Taken before signing, since a signature expires.
-            let slot = self.slots.acquire().await;
+            let permit = self.limit.acquire().await;
             retry.excuse(queued.elapsed());
             let mut headers = request.headers(&self.bucket, dialect);
             let mut bearer = None;
@@ -153,7 +153,7 @@ impl Client {
                         bearer = Some((tokens, token));
                     }
                     Err(why) => {
-                        drop(slot);
+                        drop(permit);
                         retry.pause(&why).await?;
                         continue;
                     }
@@ -162,8 +162,11 @@ impl Client {
             let attempt = headers
                 .into_iter()
                 .fold(self.http.request(method.clone(), url.clone()), |to, (name, value)| to.header(name, value));
+            let began = Instant::now();
             let outcome = self.exchange(attempt, request, retry).await?;
-            drop(slot);
+            let was_served = matches!(&outcome, Some(Ok(reply)) if advice::retry_reason(request, reply).is_none());
+            let sent = was_served.then(|| request.body.map_or(0, |body| body.checksum.size));
+            self.limit.release(permit, sent, began.elapsed());
             let why = match (outcome, bearer) {
                 (Some(Ok(Reply { status: 401, .. })), Some((tokens, token))) if renewals < MAX_TOKEN_RENEWALS => {
                     renewals += 1;

@@ -6,6 +6,7 @@ mod advice;
 mod client;
 mod credential;
 mod endpoint;
+mod limit;
 mod listing;
 mod reply;
 mod request;

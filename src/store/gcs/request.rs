@@ -43,6 +43,7 @@ pub struct Request<'a> {
     write_id: Option<&'a str>,
     pub body: Option<&'a Payload>,
     md5: Option<String>,
+    crc32c: Option<u32>,
     pub range: Option<Range<u64>>,
     /// The version that a read must find.
     pub etag: Option<&'a str>,
@@ -90,6 +91,7 @@ impl<'a> Request<'a> {
             attributes: None,
             body: None,
             md5: None,
+            crc32c: None,
             range: None,
             etag: None,
             write_id: None,
@@ -155,6 +157,11 @@ impl<'a> Request<'a> {
         Ok(self)
     }
 
+    /// Only GCS checks it, and only in Google's dialect.
+    pub fn with_crc32c(self) -> Self {
+        Self { crc32c: self.body.map(|body| body.checksum.crc32c), wants_google_dialect: true, ..self }
+    }
+
     pub fn has_md5(&self) -> bool {
         self.md5.is_some()
     }
@@ -188,6 +195,8 @@ impl<'a> Request<'a> {
         let prefix = dialect.prefix;
         let mut headers = BTreeMap::new();
         headers.extend(self.md5.clone().map(|md5| ("content-md5".into(), md5)));
+        let hash = |crc32c: u32| format!("crc32c={}", BASE64_STANDARD.encode(crc32c.to_be_bytes()));
+        headers.extend(self.crc32c.map(|crc32c| ("x-goog-hash".into(), hash(crc32c))));
         if let Some(Attributes { content_type, metadata }) = self.attributes {
             headers.insert("content-type".into(), content_type.to_string());
             headers.extend(metadata.iter().map(|(name, value)| (format!("{prefix}-meta-{name}"), value.clone())));

@@ -1,17 +1,18 @@
 //! The store's operations, as requests to GCS.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use quick_xml::escape::escape;
 use serde::Deserialize;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
 use super::client::Client;
 use super::credential::Credential;
 use super::endpoint::Bucket;
+use super::limit::RequestLimit;
 use super::listing;
 use super::reply::Reply;
 use super::request::{Operation, Request, WRITE_ID_TAG};
@@ -22,21 +23,32 @@ use crate::store::error::{Result, StoreError};
 use crate::store::interface::{Attributes, Entry, ObjectInfo, Page, Part, Precondition, Store, UploadId, Version};
 use crate::store::payload::Payload;
 
+/// An MD5 of this many bytes takes about as long as the request that finds out whether a CRC32C will do.
+const MD5_BYTES_BEFORE_ASKING: u64 = 8 << 20;
+
 pub struct GcsStore {
     client: Client,
     /// Whether replies carry a CRC32C. Where they do not, parts are sent with an MD5, which costs far more.
     reports_crc: AtomicBool,
     speaks_google_dialect: OnceCell<bool>,
+    /// The bytes of all objects that went in one request.
+    put_bytes: AtomicU64,
 }
 
 impl GcsStore {
     pub fn new(bucket: Bucket, credential: Credential, policy: RetryPolicy) -> crate::error::Result<Self> {
         let client = Client::new(bucket, credential, policy)?;
-        Ok(Self { client, reports_crc: AtomicBool::new(true), speaks_google_dialect: OnceCell::new() })
+        Ok(Self {
+            client,
+            reports_crc: AtomicBool::new(true),
+            speaks_google_dialect: OnceCell::new(),
+            put_bytes: AtomicU64::new(0),
+        })
     }
 
-    pub fn with_request_limit(mut self, in_flight: usize) -> Self {
-        self.client.slots = Semaphore::new(in_flight);
+    /// Starts at `least` requests in flight, and allows up to `most` while the link keeps up.
+    pub fn with_request_limit(mut self, least: usize, most: usize) -> Self {
+        self.client.limit = RequestLimit::new(least, most);
         self
     }
 
@@ -199,7 +211,10 @@ impl Store for GcsStore {
         payload: &Payload,
         only_if: &Precondition,
     ) -> Result<Version> {
-        let is_google = *only_if == Precondition::Absent && self.speaks_google_dialect(key).await?;
+        let size = payload.checksum.size;
+        let is_md5_costly =
+            !payload.needs_md5 && self.put_bytes.fetch_add(size, Relaxed) + size > MD5_BYTES_BEFORE_ASKING;
+        let is_google = (*only_if == Precondition::Absent || is_md5_costly) && self.speaks_google_dialect(key).await?;
         let (mut only_if, mut damaged) = (only_if.clone(), None);
         let mut retry = self.client.retry(&Request::new(Operation::Put, key));
         let attempts = async {
@@ -207,8 +222,10 @@ impl Store for GcsStore {
                 let write_id = new_write_id();
                 let request =
                     Request::new(Operation::Put, key).attributes(attributes).write_id(&write_id).body(payload);
-                // With an MD5, GCS refuses a body that was damaged on its way, so that it never becomes visible.
-                let request = request.only_if(only_if).in_google_dialect(is_google).with_md5().await?;
+                let request = request.only_if(only_if).in_google_dialect(is_google);
+                // GCS refuses a body that does not match its checksum, so that a damaged one never becomes visible.
+                let request =
+                    if is_google && !payload.needs_md5 { request.with_crc32c() } else { request.with_md5().await? };
                 let (version, crc32c) = self.write(&request, &write_id, &mut retry).await?;
                 if crc32c.is_none_or(|crc32c| crc32c == payload.checksum.crc32c) {
                     return Ok(version);
@@ -290,9 +307,9 @@ impl Store for GcsStore {
         let reply = self.client.call(&request).await?;
         let within = |body: &Bytes, offset: u64| offset.min(body.len() as u64) as usize;
         match reply.status {
-            _ if reply.is_missing() => Ok(None),
+            _ if reply.is_missing() && version.is_none() => Ok(None),
             412 => Err(StoreError::Changed),
-            _ if reply.is_other_than(version) => Err(StoreError::Changed),
+            _ if reply.is_missing() || reply.is_other_than(version) => Err(StoreError::Changed),
             416 => Ok(Some(Bytes::new())),
             // A server may ignore the range.
             200 => Ok(Some(reply.body.slice(within(&reply.body, range.start)..within(&reply.body, range.end)))),

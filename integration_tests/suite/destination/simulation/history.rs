@@ -152,7 +152,7 @@ impl Job {
         let end = fails_at.unwrap_or(self.rows);
         let mut messages = Vec::from_iter(has_statuses.then(|| table.status("STARTED")));
         for id in from..end {
-            // Now and then an object is large enough to go in parts.
+            // Now and then an object is large enough to wait in parts.
             let note = if one_in(rng, 40) { heavy_note(id).repeat(2) } else { String::new() };
             messages.push(table.record(json!({"job": self.number, "id": id, "bin": id % 3, "note": note})));
             messages.extend(one_in(rng, 3).then(|| table.state(id + 1)));
