@@ -161,7 +161,7 @@ class Lake:
     def sync(self, source: list[Any], *options: str) -> Json:
         """Runs a source whose config is in `source.json`, and returns the summary."""
         files = ["--config", self.save("config.json", self.config()), "--source-config", "source.json"]
-        command = [DESTINATION, "sync", *files, *options, "--", *source]
+        command: list[Any] = [DESTINATION, "sync", *files, *options, "--", *source]
         done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, timeout=TIMEOUT)
         summary = json.loads(done.stdout)
         assert done.returncode == (0 if summary["succeeded"] else 1)

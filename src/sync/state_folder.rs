@@ -73,7 +73,7 @@ impl StateFolder {
         Ok(now.zip(latest.entry.modified).and_then(|(now, saved)| (now - saved).to_std().ok()).unwrap_or_default())
     }
 
-    /// Returns false if another run has saved this number or a higher one.
+    /// Numbers start at 1. Returns false if another run has saved this number or a higher one.
     pub async fn save(&self, number: u64, state: &SavedState, guard: Guard) -> Result<bool> {
         let text = serde_json::to_string_pretty(state)
             .map_err(|error| Error::system(format!("Cannot write the state: {error}.")))?;
@@ -81,14 +81,16 @@ impl StateFolder {
             Err(StoreError::PreconditionFailed) => return Ok(false),
             saved => saved?,
         }
-        // The number is also free if another run has used it, gone on, and deleted it.
-        let entries = self.list().await?;
+        // The number is also free if another run has used it, gone on, and deleted it. The listing shows that.
+        let previous = self.key(number - 1);
+        let (entries, _) = tokio::join!(self.list(), self.store.delete(&previous));
+        let entries = entries?;
         let highest = entries.iter().filter_map(|entry| self.number(entry)).max().unwrap_or(number);
         let is_outdated = |entry: &&Entry| match self.number(entry) {
-            Some(number) => number < highest,
+            Some(number) => number < highest && entry.key != previous,
             None => entry.key.strip_prefix(&self.folder).is_some_and(|name| name.starts_with(CLOCK_PREFIX)),
         };
-        // An outdated object does no harm, and the next save tries again.
+        // If a delete fails, the outdated object does no harm, and the next save tries again.
         join_all(entries.iter().filter(is_outdated).map(|entry| self.store.delete(&entry.key))).await;
         Ok(highest == number)
     }
