@@ -2,7 +2,8 @@
 //!
 //! The programs in `src/bin` are the supported interface; `docs/architecture.md` explains how these modules fit.
 
-#![deny(unsafe_code)]
+// Outside data must never cause a panic. What cannot fail says why, with `expect`.
+#![cfg_attr(not(test), warn(clippy::unwrap_used))]
 
 mod bytes;
 pub mod destination;

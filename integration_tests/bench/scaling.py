@@ -18,7 +18,7 @@ import workloads
 from compare import run_peer
 from runner import MAIN_FORMATS, Destination, Run
 from server import Bucket, real_link
-from shapes import shapes
+from shapes import containers, shapes
 
 PARQUET = "parquet-snappy"
 # The sequencer runs on the main thread, which has the program's name.
@@ -249,7 +249,7 @@ def stages(destination: Destination) -> None:
 
 def main() -> None:
     cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions]
-    cases += [interleaved, many_partitions, shapes, stages]
+    cases += [interleaved, many_partitions, overwrite, many_cores, shapes, containers, stages]
     by_name = {case.__name__.replace("_", "-"): case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")

@@ -1,10 +1,13 @@
 """Input of extreme shapes, each at one size and at ten times that. It fails if a run passes the promised memory."""
 
+import itertools
 import json
+import os
+import random
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner import FORMATS, Destination, Run, Settings
@@ -89,3 +92,29 @@ def shapes(destination: Destination) -> None:
             over.append(shape.label)
     if over:
         sys.exit(f"past the promised memory: {'; '.join(over)}")
+
+
+def long_lines(limit_mib: int) -> Iterator[Shape]:
+    """Lines that are long, just under the container's cap, and over it. Their text does not compress."""
+    formats = ("jsonl", "csv.gz", "avro-snappy", "parquet-snappy")
+    for mebibytes, format in itertools.product((3, 20, limit_mib * 5 // 32, limit_mib // 5), formats):
+        record: Schema = {"column_0": random.Random(1).randbytes(mebibytes << 19).hex()}
+        shape = Shape(f"lines of {mebibytes} MiB, {format}", [table(1)], [record], max(5, 300 // mebibytes), format)
+        yield replace(shape, refusal=b"Line 1 ") if mebibytes > limit_mib / 6 else shape
+
+
+def containers(destination: Destination) -> None:
+    """Every shape, in the image that DESTINATION_IMAGE names, under a real memory limit. A run that is killed fails it."""
+    if not (image := os.environ.get("DESTINATION_IMAGE")):
+        return print("The containers need DESTINATION_IMAGE, podman and root, and were left out.")
+    for limit in (256, 512):
+        with tempfile.TemporaryDirectory() as name:
+            script, files = Path(name) / "run", tempfile.gettempdir()
+            podman = "podman --runtime runc run --rm -i --pull=never --network=host --ulimit nofile=1024:1024"
+            podman += f" --ulimit nproc=1024:1024 --user 0 --memory {limit}m --memory-swap {limit}m -v {files}:{files}"
+            script.write_text(f'#!/bin/sh\nexec {podman} -e SSL_CERT_FILE -e GCE_METADATA_HOST {image} "$@"\n')
+            script.chmod(0o755)
+            for shape in itertools.chain(long_lines(limit), all_shapes()):
+                run = measure(replace(destination, binary=str(script)), shape, shape.times)
+                outcome = "refused" if shape.refusal else "finished"
+                print(f"| {shape.label} | {limit} MiB | {outcome} | {run.seconds:.2f} s |", flush=True)

@@ -114,6 +114,16 @@ def test_a_sync_larger_than_the_memory_limit_is_stored_whole(lake):
     assert sorted(stored["id"].to_pylist()) == list(range(count))
 
 
+def test_lines_near_the_longest_that_the_memory_limit_allows_are_stored_whole(lake):
+    texts = [random.Random(seed).randbytes(20 << 20).hex() for seed in range(5)]
+    lines = [record_line("events", {"id": i, "text": text}) for i, text in enumerate(texts)]
+
+    code, stdout, stderr = run_as_the_platform(lake, lake.write_args([STREAM]), lines)
+
+    assert (code, stderr) == (0, b""), stdout
+    assert pyarrow.parquet.read_table(lake.download()).sort_by("id")["text"].to_pylist() == texts
+
+
 def test_a_file_larger_than_the_memory_limit_is_read_whole(lake):
     count = MEMORY_LIMIT_MB * 1500
     lake.put("in/a.csv", b"id,text\n" + b"".join(b"%d,%s\n" % (i, b"x" * 1024) for i in range(count)))
