@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// A thread's buffers and its share of the allocator's slack must fit in the memory budget, which no number of cores raises.
-const MAX_WORKERS: usize = 12;
+/// Each thread costs about 10 MiB in buffers and in the allocator's slack. More would not fit in the memory budget.
+const MAX_WORKERS: usize = 8;
 /// In a container, there is one worker for this much of its memory limit.
 const MEMORY_PER_WORKER: usize = 48 << 20;
 

@@ -43,7 +43,7 @@ pub fn run(report: fn(&Error), work: impl Future<Output = Result<impl Terminatio
             }
         }
     }));
-    crate::memory::keep_freed_memory();
+    crate::memory::tune_allocator();
     // Failing here means that no thread can be started, which the next step reports.
     let _ = rayon::ThreadPoolBuilder::new()
         .num_threads(workers())

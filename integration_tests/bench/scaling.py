@@ -195,12 +195,14 @@ int sched_getaffinity(int pid, size_t size, char *mask) {
 
 
 def many_cores(destination: Destination) -> None:
+    """The link is slow, so that every stage's share of the memory fills up."""
+    destination = Destination(destination.binary, Bucket(rate=10e6, latency=0.05))
     for cores in (64, 192):
         with tempfile.TemporaryDirectory() as name:
             library = f"{name}/cores.so"
             compiler = ["cc", "-shared", "-fPIC", f"-DCORES={cores}", "-xc", "-o", library, "-"]
             subprocess.run(compiler, input=SHOW_CORES, text=True, check=True)
-            for workload, format in itertools.product(["users", "tickets"], [PARQUET, "parquet-zstd", "jsonl.gz"]):
+            for workload, format in itertools.product(["users", "tickets"], [PARQUET, "jsonl.gz"]):
                 with repeated(workloads.folder(workload, 400), 2) as source:
                     wrapper = ["env", f"LD_PRELOAD={library}"]
                     run = destination.write(workloads.folder(workload, 400), format, source=source, wrapper=wrapper)

@@ -7,7 +7,7 @@ mod semaphore;
 mod spill;
 mod units;
 
-pub use allocator::{EagerPurge, keep_freed_memory};
+pub use allocator::{EagerPurge, tune_allocator};
 pub use budget::Budget;
 pub use buffer::{FrozenBuffer, SpillBuffer, SpillPool};
 pub use semaphore::{ByteSemaphore, Permit};
