@@ -20,6 +20,10 @@ RUN ldd "$(rustc --print sysroot)/bin/cargo" \
   | grep -oE '/[^ ]*/(ld-linux[^ /]*|lib(c|m|gcc_s))\.so[^ ]*' \
   | xargs cp --dereference --parents --target-directory /image
 COPY LICENSE /image/
+# Only integration_tests/build-image.sh sets these, to reuse what the host has built.
+ARG HOST_CARGO_HOME
+ARG HOST_TARGET_DIR
+ENV HOST_CARGO_HOME=$HOST_CARGO_HOME HOST_TARGET_DIR=$HOST_TARGET_DIR
 WORKDIR /project
 COPY . .
 
@@ -30,26 +34,18 @@ USER 1000:1000
 WORKDIR /tmp
 
 FROM toolchain AS build-destination
-# The sources are touched because cargo would take files older than its cache as unchanged.
-RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
-    find . -type f -exec touch {} + \
- && CARGO_HOME=/cache/cargo cargo install --locked --path . --bin destination-gcs \
-      --target-dir "/cache/$(uname -m)" --root /installed
+RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked .ci/compile-for-image destination-gcs
 
-# It shares the destination's cache, so only what the feature adds or changes is compiled.
 FROM toolchain AS build-source
-RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
-    find . -type f -exec touch {} + \
- && CARGO_HOME=/cache/cargo cargo install --locked --path . --features source --bin source-gcs \
-      --target-dir "/cache/$(uname -m)" --root /installed
+RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked .ci/compile-for-image source-gcs --features source
 
 FROM runtime AS source-gcs
-COPY --from=build-source /installed/bin/source-gcs /usr/local/bin/
+COPY --from=build-source /installed/source-gcs /usr/local/bin/
 ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/source-gcs
 ENTRYPOINT ["/usr/local/bin/source-gcs"]
 
 # The last stage is the default target.
 FROM runtime AS destination-gcs
-COPY --from=build-destination /installed/bin/destination-gcs /usr/local/bin/
+COPY --from=build-destination /installed/destination-gcs /usr/local/bin/
 ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/destination-gcs
 ENTRYPOINT ["/usr/local/bin/destination-gcs"]

@@ -9,6 +9,11 @@ project=$(cd "$(dirname "$0")/.." && pwd)
 
 "$project/integration_tests/apt-install.sh" podman buildah runc busybox-static ca-certificates gcc libc6-dev
 
+# The image's build gets the host's build folder, and so finds nothing left to compile.
+cargo_home=${CARGO_HOME:-$HOME/.cargo}
+target_dir=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-$project/target}")
+(cd "$project" && cargo build --locked --release --all-features --target-dir "$target_dir")
+
 bases=$(mktemp -d)
 trap 'rm -rf "$bases"' EXIT
 
@@ -29,6 +34,8 @@ podman --runtime runc build --pull=never --network=host --layers=false --force-r
   --ulimit "nofile=$(ulimit -Sn):$(ulimit -Hn)" \
   --volume /usr:/usr:ro --volume /etc/alternatives:/etc/alternatives:ro --volume /etc/ssl/certs:/etc/ssl/certs:ro \
   --volume "$(rustc --print sysroot):/rust:ro" \
+  --volume "$cargo_home:$cargo_home" --build-arg "HOST_CARGO_HOME=$cargo_home" \
+  --volume "$target_dir:$target_dir" --build-arg "HOST_TARGET_DIR=$target_dir" \
   --build-arg RUST_IMAGE=localhost/gcs-connector-rust --build-arg BUSYBOX_IMAGE=localhost/gcs-connector-busybox \
   --label project=gcs-connector --target "$target" --tag "$tag" "$project"
 

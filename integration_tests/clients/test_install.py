@@ -1,13 +1,10 @@
 """`cargo install` outside the checkout gives programs that work."""
 
 import json
-import shutil
 import subprocess
 import tarfile
-import tempfile
 import tomllib
 
-import pytest
 from lake import PROJECT, SAMPLE, TARGET, messages
 from rows import read_rows
 
@@ -22,7 +19,7 @@ def from_git(folder):
     subprocess.run(["git", "init", "--quiet", "--bare", repository], check=True)
     subprocess.run([*git, "update-index", "--add", "--remove", "-z", "--stdin"], cwd=PROJECT, input=tracked, check=True)
     subprocess.run([*git, "commit", "--quiet", "--no-verify", "--no-gpg-sign", "--message", "Snapshot"], check=True)
-    return ["--git", repository.as_uri(), PACKAGE["name"]]
+    return ["--git", repository.as_uri()]
 
 
 def from_crate(folder):
@@ -31,33 +28,27 @@ def from_crate(folder):
     name = f"{PACKAGE['name']}-{PACKAGE['version']}"
     with tarfile.open(folder / f"package/{name}.crate") as crate:
         crate.extractall(folder)
+    # Cargo goes by file times, and would otherwise take the checkout's build for this one's.
+    for path in (folder / name).rglob("*"):
+        path.touch()
     return ["--path", folder / name]
 
 
-@pytest.fixture
-def target():
-    """The built dependencies, without the project's own build, which cargo would install in place of a new one."""
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(TARGET / "release", f"{folder}/release")
-        clean = ["cargo", "clean", "--release", "--package", PACKAGE["name"], "--target-dir", folder]
-        subprocess.run(clean, cwd=PROJECT, check=True)
-        yield folder
+def install(origin, folder, *options):
+    """A debug build, which takes a fraction of the time and finds most dependencies built by the tests."""
+    command = ["cargo", "install", "--locked", "--debug", "--root", folder, "--target-dir", TARGET]
+    subprocess.run([*command, *options, *origin(folder)], cwd=folder, check=True)
 
 
-def install(program, origin, folder, target):
-    """With the feature, since the dependencies were built with it. The destination's image is built without."""
-    options = ["--locked", "--features", "source", "--bin", program, "--root", folder, "--target-dir", target]
-    subprocess.run(["cargo", "install", *options, *origin(folder)], cwd=folder, check=True)
-
-
-def test_source_from_the_crate_has_its_spec(tmp_path, target):
-    install("source-gcs", from_crate, tmp_path, target)
+def test_source_from_the_crate_has_its_spec(tmp_path):
+    install(from_crate, tmp_path, "--features", "source", "--bin", "source-gcs")
     [message] = messages(subprocess.check_output([tmp_path / "bin/source-gcs", "spec"]), "SPEC")
     assert message["spec"] == json.loads((PROJECT / "source/spec.json").read_text())
 
 
-def test_destination_from_git_runs_the_sample(tmp_path, target):
-    install("destination-gcs", from_git, tmp_path, target)
+def test_a_plain_install_from_git_runs_the_sample(tmp_path):
+    install(from_git, tmp_path)
+    assert sorted(path.name for path in (tmp_path / "bin").iterdir()) == ["destination-gcs", "gcs-mover"]
 
     files = ["--config", SAMPLE / "config.json", "--catalog", SAMPLE / "catalog.json", "--local-dir", tmp_path / "out"]
     write = [tmp_path / "bin/destination-gcs", "write", *files]
