@@ -58,27 +58,28 @@ async fn run_sync(
     summary: &mut Summary,
 ) -> Result<()> {
     let (config, source) = (Config::read(config, local_dir)?, Source::new(options, stop)?);
-    let folder = format!("{}_airbyte_sync/{}/", config.base_folder(), options.name);
-    let folder = StateFolder::new(config.store.open(lease::RETRY_POLICY)?, folder);
-    let sync = async {
+    let result = async {
+        let folder = format!("{}_airbyte_sync/{}/", config.base_folder(), options.name);
+        let folder = StateFolder::new(config.store.open(lease::RETRY_POLICY)?, folder);
         let (vacancy, saved) = stop.run_until_cancelled(Vacancy::find(folder)).await.ok_or_else(stopped)??;
         let (run, state) = Run::plan(&config, options, &source, saved).await?;
-        let sync_id = state.saved.sync_id;
         let lease = Arc::new(vacancy.take(state).await?);
-        summary.sync_id = Some(sync_id);
-        let done = CancellationToken::new();
-        let work = async {
-            let _done = done.drop_guard_ref();
-            runtime::catch_panic(run.transfer(&lease, stop, summary)).await
-        };
-        // A task of its own, so that nothing in the pipeline delays a renewal.
-        let (holder, is_done) = (lease.clone(), done.clone());
-        let holding = tokio::spawn(async move { holder.hold_until(&is_done).await });
-        let transferred = work.await;
-        first_error(transferred, holding.await?)
+        summary.sync_id = Some(run.plan.sync_id);
+        while_holding(&lease, run.transfer(&lease, stop, summary)).await
     };
-    let result = sync.await;
-    first_error(result, source.config.ensure_saved())
+    // The source may update its config in any of its commands, whatever becomes of the run.
+    first_error(result.await, source.config.ensure_saved())
+}
+
+/// Keeps the lease until `work` has ended, and then gives it up.
+async fn while_holding(lease: &Arc<Lease>, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let (lease, done) = (lease.clone(), CancellationToken::new());
+    let is_done = done.clone();
+    // In a task of its own, nothing in the pipeline delays a renewal.
+    let holding = tokio::spawn(async move { lease.hold_until(&is_done).await });
+    let result = runtime::catch_panic(work).await;
+    done.cancel();
+    first_error(result, holding.await?)
 }
 
 /// The second error is shown too, unless it is the same.

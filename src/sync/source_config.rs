@@ -39,7 +39,8 @@ impl SourceConfig {
     /// Saves at once, since the token in the file may no longer work.
     pub fn update(&self, config: &RawValue) {
         let mut text = self.text.lock();
-        if serde_json::from_str::<Value>(&text).ok() != serde_json::from_str(config.get()).ok() {
+        let new = serde_json::from_str(config.get()).ok().filter(Value::is_object);
+        if new.is_some() && new != serde_json::from_str(&text).ok() {
             *text = format!("{config}\n");
             *self.unsaved.lock() = replace_file(&self.path, text.as_bytes()).err();
         }

@@ -96,7 +96,9 @@ fn an_updated_config_is_saved_through_a_link_with_its_permissions_and_used_at_on
 
     let mut run = sync.start(&[]);
     assert_eq!(run.given("config"), json!({"token": "second"}));
-    let outcome = run.send(input![control("third-secret")]).exit(1);
+    let outcome = run
+        .send(input![control("third-secret"), control("").with("control.connectorConfig.config", Value::Null)])
+        .exit(1);
     assert!(!outcome.printed("third-secret"));
     assert_eq!(fs::read_to_string(sync.path("real.json")).unwrap().trim(), r#"{"token":"third-secret"}"#);
     assert_eq!(fs::metadata(sync.path("real.json")).unwrap().permissions().mode() & 0o777, 0o640);
