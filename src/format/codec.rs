@@ -1,10 +1,11 @@
 //! The compression codecs of gzip files, Avro blocks and Parquet pages.
 //!
-//! Deflate comes from `sirocco`, whose output no checksum in Avro would expose if it were wrong. So `Cargo.toml` pins one
+//! Deflate comes from `sirocco`, a young library, and nothing on the way to the bucket unpacks its output. So `Cargo.toml` pins one
 //! release, and a test here reads that release's output back with zlib.
 
 use std::io::{self, Write};
 
+use bytes::Bytes;
 use sirocco::deflate::{self, Flush, Level};
 
 use super::pool::Pool;
@@ -96,18 +97,41 @@ impl Compressor {
         self.workspace.compress(codec, input).map_err(failed)
     }
 
+    /// Like `compress`, for a caller that keeps the result.
+    pub fn compress_once(codec: Codec, input: Bytes) -> Result<Bytes> {
+        if codec == Codec::None {
+            return Ok(input);
+        }
+        let mut compressor = Self::default();
+        let len = compressor.compress(codec, &input)?.len();
+        Ok(compressor.into_output(len))
+    }
+
     /// Deflate blocks that end on a byte boundary and are not final, so that more can follow them.
-    pub(super) fn deflate_piece(&mut self, input: &[u8], level: u8) -> Result<&[u8]> {
-        self.workspace.deflate(input, sirocco::Format::Deflate, level, Flush::Sync).map_err(failed)
+    pub(super) fn deflate_piece(input: &[u8], level: u8) -> Result<Bytes> {
+        let mut compressor = Self::default();
+        let blocks = compressor.workspace.deflate(input, sirocco::Format::Deflate, level, Flush::Sync);
+        let len = blocks.map_err(failed)?.len();
+        Ok(compressor.into_output(len))
+    }
+
+    /// A huge record's output is handed over whole, since a copy would hold it twice.
+    fn into_output(mut self, len: usize) -> Bytes {
+        let output = &mut self.workspace.output;
+        if output.len() < 8 * MIB {
+            Bytes::copy_from_slice(&output[..len])
+        } else {
+            Bytes::from(std::mem::take(output)).slice(..len)
+        }
     }
 }
 
 impl Drop for Compressor {
     fn drop(&mut self) {
-        // The encoders' tables take about this much at their default levels.
-        const ENCODERS: usize = MIB;
-        let workspace = std::mem::take(&mut self.workspace);
-        let size = workspace.output.capacity() + ENCODERS;
+        const DEFLATE_AND_SNAPPY_TABLES: usize = MIB;
+        let mut workspace = std::mem::take(&mut self.workspace);
+        let zstd_tables = workspace.zstd.as_mut().map_or(0, |zstd| zstd.context_mut().sizeof());
+        let size = workspace.output.capacity() + zstd_tables + DEFLATE_AND_SNAPPY_TABLES;
         WORKSPACES.give_back(workspace, size);
     }
 }
@@ -224,7 +248,7 @@ mod tests {
         let (mut rng, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
         for round in 0..100 {
             let (first, last, level) = (mixed_input(&mut rng), mixed_input(&mut rng), round % 10);
-            let mut stream = compressor.deflate_piece(&first, level).unwrap().to_vec();
+            let mut stream = Compressor::deflate_piece(&first, level).unwrap().to_vec();
             stream.extend(compressor.compress(Codec::Deflate { level }, &last).unwrap());
             let mut read = Vec::new();
             flate2::read::DeflateDecoder::new(&stream[..]).read_to_end(&mut read).unwrap();

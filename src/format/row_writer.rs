@@ -38,6 +38,12 @@ impl<'a> RowWriter<'a> {
         }
     }
 
+    /// Whether `notes` and `dropped_keys` are both empty, as they nearly always are.
+    #[inline(always)]
+    pub fn is_faithful(&self) -> bool {
+        self.notes().is_empty() && self.walker.undeclared.is_empty()
+    }
+
     /// The values of the record that was read which are not in their columns as they came.
     #[inline]
     pub fn notes(&self) -> &[Note<'a>] {

@@ -93,15 +93,18 @@ impl<'a> Number<'a> {
     /// The value of an integer of up to 18 digits.
     #[inline(always)]
     pub fn as_short_integer(&self) -> Option<i64> {
-        self.as_short_decimal().filter(|(_, places)| *places == 0).map(|(value, _)| value)
+        (self.is_integer() && self.digits <= 18).then(|| self.signed_mantissa())
     }
 
     /// All its digits as one integer, and how many of them follow the point. It may have up to 18, and no exponent.
     #[inline(always)]
     pub fn as_short_decimal(&self) -> Option<(i64, usize)> {
-        let magnitude = self.mantissa as i64;
-        (self.digits <= 18 && !self.has_exponent)
-            .then(|| (if self.negative { -magnitude } else { magnitude }, self.fraction_digits))
+        (self.digits <= 18 && !self.has_exponent).then(|| (self.signed_mantissa(), self.fraction_digits))
+    }
+
+    #[inline(always)]
+    fn signed_mantissa(&self) -> i64 {
+        if self.negative { -(self.mantissa as i64) } else { self.mantissa as i64 }
     }
 
     /// Whether a double is sure to keep all its digits. Up to 15 always survive.
@@ -113,9 +116,16 @@ impl<'a> Number<'a> {
     /// The nearest double; infinite on overflow.
     #[inline(always)]
     pub fn as_f64(&self) -> f64 {
-        if !self.fits_a_double() {
-            return fast_float2::parse(self.text).unwrap_or(f64::INFINITY);
+        if self.fits_a_double() {
+            self.as_fitting_f64()
+        } else {
+            fast_float2::parse(self.text).unwrap_or(f64::INFINITY)
         }
+    }
+
+    /// Only for a number that `fits_a_double`, as every `short` one does.
+    #[inline(always)]
+    pub fn as_fitting_f64(&self) -> f64 {
         // Both operands are exact, so the one rounding of the division is the right one.
         let magnitude = self.mantissa as i64 as f64 / POWERS_OF_TEN[self.fraction_digits] as i64 as f64;
         if self.negative { -magnitude } else { magnitude }

@@ -68,7 +68,7 @@ pub fn integer(token: &Token) -> Result<i64, Invalid> {
 #[inline(always)]
 pub fn double(token: &Token) -> Result<Coerced<f64>, Invalid> {
     match token {
-        Token::Number(number) if number.fits_a_double() => Ok(Coerced::exact(number.as_f64())),
+        Token::Number(number) if number.fits_a_double() => Ok(Coerced::exact(number.as_fitting_f64())),
         Token::Number(number) => double_text(number.text),
         Token::String(text) => match &*text.decoded() {
             b"NaN" => Ok(Coerced::exact(f64::NAN)),

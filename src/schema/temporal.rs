@@ -69,7 +69,6 @@ impl Moment {
     }
 
     /// Whether it has no time of day, or midnight.
-    #[inline(always)]
     pub fn is_whole_day(&self) -> bool {
         self.clock.is_none_or(|clock| clock.micros == 0 && clock.nanos == 0)
     }
@@ -121,15 +120,21 @@ pub fn moment(text: &[u8]) -> Option<Moment> {
     }
 }
 
-/// The date or RFC 3339 timestamp that these bytes start with, and its length. Another spelling may go on from there.
-/// It reads only whole microseconds in `COMMON_YEARS`, so a timestamp column holds the result exactly.
+/// The days since 1970, if these bytes start with `YYYY-MM-DD` in `COMMON_YEARS`.
 #[inline(always)]
-pub fn common_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
+pub fn common_date(ahead: &[u8; 48]) -> Option<i64> {
     if !fits(ahead, 0, const { BytePattern::new(b"0000-00-00") }) {
         return None;
     }
     let ([century, _, year, _, _, month, ..], [day, ..]) = (pairs(ahead, 0), pairs(ahead, 8));
-    let days = common_epoch_days((century * 100 + year) as i32, month, day)?;
+    common_epoch_days((century * 100 + year) as i32, month, day)
+}
+
+/// The date or RFC 3339 timestamp that these bytes start with, and its length. Another spelling may go on from there.
+/// It reads only whole microseconds in `COMMON_YEARS`, so a timestamp column holds the result exactly.
+#[inline(always)]
+pub fn common_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
+    let days = common_date(ahead)?;
     if !matches!(ahead[10], b'T' | b' ') {
         return Some((Moment { days, clock: None }, 10));
     }
@@ -140,7 +145,8 @@ pub fn common_moment(ahead: &[u8; 48]) -> Option<(Moment, usize)> {
     let (mut micros, mut len) = (i64::from((hour * 60 + minute) * 60 + second) * SECOND, 19);
     if ahead[19] == b'.' {
         let count @ 1..=9 = digit_mask(window(ahead, 20)).trailing_ones() as usize else { return None };
-        if count > 6 && ahead[26..20 + count].iter().any(|digit| *digit != b'0') {
+        let past_micros = u32::from_le_bytes(window(ahead, 26)) & ((1 << (8 * count.saturating_sub(6))) - 1);
+        if past_micros & 0x0f0f_0f0f != 0 {
             return None;
         }
         let kept = u64::from_le_bytes(window(ahead, 20)) & ((1 << (8 * count.min(6))) - 1);

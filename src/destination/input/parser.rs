@@ -79,6 +79,10 @@ impl<T: Into<LineError>> From<T> for Stop {
     }
 }
 
+fn too_large(_: RowTooLarge) -> Stop {
+    Stop::RowTooLarge
+}
+
 struct BlockParser<'a> {
     plan: &'a SyncPlan,
     file_keys: &'a FileKeys,
@@ -90,6 +94,8 @@ struct BlockParser<'a> {
     data: DataParser<'a>,
     members: Vec<Member<'a>>,
     partition: String,
+    /// The places of the partition's values that should have been dates and were not.
+    not_dates: Vec<usize>,
 }
 
 /// Reads `data` for the stream that the line seems to be of, since its name may come later.
@@ -153,6 +159,7 @@ impl<'a> BlockParser<'a> {
             data: DataParser { plan, writer, read_as: None, last_named: None, last_stream: 0 },
             members: Vec::new(),
             partition: String::new(),
+            not_dates: Vec::new(),
         }
     }
 
@@ -226,7 +233,7 @@ impl<'a> BlockParser<'a> {
 
         self.partition.clear();
         let reference = message.file_reference;
-        let (mut rewritten, mut file, mut not_dates) = (None, None, Vec::new());
+        let (mut rewritten, mut file) = (None, None);
         if stream.cache_names.is_some() || reference.is_some() {
             Cursor::new(data.bytes).members(&mut self.members).map_err(unreadable)?;
             rewritten = rewrite(&self.members, stream.cache_names.as_ref(), None);
@@ -236,7 +243,7 @@ impl<'a> BlockParser<'a> {
                 None => &self.members,
             };
             let record = Record { member: &|name| last_value(members.iter(), name), extracted_at };
-            not_dates = stream.keys.write_partition(&record, &mut self.partition);
+            self.not_dates = stream.keys.write_partition(&record, &mut self.partition);
             if let Some(reference) = reference {
                 let staged = self.file_keys.resolve(reference, stream, &self.partition)?;
                 rewritten = rewrite(members, None, Some(&staged.key));
@@ -254,13 +261,13 @@ impl<'a> BlockParser<'a> {
                 }
                 if stream.is_partitioned && self.partition.is_empty() {
                     let record = Record { member: &|name| writer.value_of(&stream.encoder, name), extracted_at };
-                    not_dates = stream.keys.write_partition(&record, &mut self.partition);
+                    self.not_dates = stream.keys.write_partition(&record, &mut self.partition);
                 }
                 row.write(writer, data)?;
             }
             Some(text) => row.read_and_write(text, self.row_growth)?,
         }
-        for place in not_dates {
+        while let Some(place) = self.not_dates.pop() {
             self.block.warnings.count(index, Problem::PartitionNotADate { place });
         }
         if let Some(file) = file {
@@ -318,6 +325,14 @@ impl Row<'_> {
 
     #[inline(always)]
     fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Stop> {
+        if !writer.is_faithful() {
+            return self.write_and_count(writer, data);
+        }
+        writer.write(&self.plan.streams[self.index].encoder, data, &self.metadata, self.out).map_err(too_large)
+    }
+
+    #[inline(never)]
+    fn write_and_count(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Stop> {
         let stream = &self.plan.streams[self.index];
         if self.plan.on_invalid == OnInvalid::Fail
             && let Some(note) = writer.notes().iter().find(|note| matches!(note.kind, NoteKind::Nulled(_)))
@@ -325,7 +340,7 @@ impl Row<'_> {
             let (path, expected) = (stream.encoder.field_path(note.field), stream.encoder.field_type(note.field));
             return Err(invalid_value(&stream.name, &path, &expected).into());
         }
-        writer.write(&stream.encoder, data, &self.metadata, self.out).map_err(|RowTooLarge| Stop::RowTooLarge)?;
+        writer.write(&stream.encoder, data, &self.metadata, self.out).map_err(too_large)?;
         for note in writer.notes() {
             self.warnings.count_note(self.index, note);
         }

@@ -31,7 +31,7 @@ impl Crc {
 pub fn compress_piece(input: &[u8], crc: &mut Crc) -> Result<Bytes> {
     crc.hasher.update(input);
     crc.len += input.len() as u64;
-    Compressor::default().deflate_piece(input, GZIP_LEVEL).map(Bytes::copy_from_slice)
+    Compressor::deflate_piece(input, GZIP_LEVEL)
 }
 
 /// An empty final block, then the checksum and the length.

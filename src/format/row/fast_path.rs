@@ -6,7 +6,7 @@
 use super::layout::{self, NULL, PRESENT};
 use crate::bytes::{append_first, window};
 use crate::json::{Lookahead, Number, short_string};
-use crate::schema::temporal::common_moment;
+use crate::schema::temporal::{common_date, common_moment};
 use crate::schema::{DecimalType, Scalar, decimal};
 
 /// Which of a field's values have a fast path.
@@ -57,8 +57,8 @@ impl FastPath {
             Self::Double => double(ahead, out),
             Self::Decimal(ty) => exact_decimal(ahead, ty, out),
             Self::Boolean => boolean(ahead, out),
-            Self::Date => moment(ahead, None, out),
-            Self::Timestamp { zoned } => moment(ahead, Some(zoned), out),
+            Self::Date => date(ahead, out),
+            Self::Timestamp { zoned } => timestamp(ahead, zoned, out),
         };
         input.get(written.or_else(|| null(ahead, NULL, out))?..)
     }
@@ -87,7 +87,7 @@ fn integer(ahead: &Lookahead, out: &mut Vec<u8>) -> Option<usize> {
 #[inline(always)]
 fn double(ahead: &Lookahead, out: &mut Vec<u8>) -> Option<usize> {
     let number = Number::short(ahead.first_chunk()?)?;
-    layout::double(PRESENT, number.as_f64(), out);
+    layout::double(PRESENT, number.as_fitting_f64(), out);
     Some(number.text.len())
 }
 
@@ -108,17 +108,24 @@ fn boolean(ahead: &Lookahead, out: &mut Vec<u8>) -> Option<usize> {
     Some(5 - usize::from(value))
 }
 
-/// A date, unless `zoned` is given.
 #[inline(always)]
-fn moment(ahead: &Lookahead, zoned: Option<bool>, out: &mut Vec<u8>) -> Option<usize> {
+fn date(ahead: &Lookahead, out: &mut Vec<u8>) -> Option<usize> {
+    const QUOTED: usize = r#""YYYY-MM-DD""#.len();
+    if ahead[0] != b'"' || ahead[QUOTED - 1] != b'"' {
+        return None;
+    }
+    layout::long(PRESENT, common_date(ahead[1..].first_chunk()?)?, out);
+    Some(QUOTED)
+}
+
+#[inline(always)]
+fn timestamp(ahead: &Lookahead, zoned: bool, out: &mut Vec<u8>) -> Option<usize> {
     let text = ahead.strip_prefix(b"\"")?.first_chunk()?;
     let (moment, len) = common_moment(text)?;
     if *text.get(len)? != b'"' {
         return None;
     }
-    let value =
-        if let Some(zoned) = zoned { moment.micros(zoned)? } else { moment.is_whole_day().then(|| moment.days())? };
-    layout::long(PRESENT, value, out);
+    layout::long(PRESENT, moment.micros(zoned)?, out);
     Some(len + 2)
 }
 

@@ -85,7 +85,8 @@ pub fn short_string_opening(len: usize) -> [u8; 2] {
 /// in a very wide table, rows are padded until a batch of them cannot make more than about 160,000 pages.
 #[inline(always)]
 pub fn least_length(cells: usize, leaf_count: usize) -> usize {
-    cells * leaf_count / 20_000
+    // In a narrower table, one byte cannot stand for enough cells to matter.
+    if leaf_count < 128 { 0 } else { cells * leaf_count / 20_000 }
 }
 
 #[cold]

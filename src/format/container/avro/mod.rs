@@ -42,10 +42,7 @@ impl AvroBlocks {
     pub fn encode(&self, rows: Bytes, count: u64) -> Result<[Bytes; 3]> {
         let checksum = (self.codec == Codec::Snappy).then(|| crc32fast::hash(&rows).to_be_bytes());
         let checksum = checksum.as_ref().map_or(&[][..], |bytes| bytes);
-        let body = match self.codec {
-            Codec::None => rows,
-            codec => Bytes::copy_from_slice(Compressor::default().compress(codec, &rows)?),
-        };
+        let body = Compressor::compress_once(self.codec, rows)?;
         let mut opening = Vec::new();
         write_long(count as i64, &mut opening);
         write_long((body.len() + checksum.len()) as i64, &mut opening);
