@@ -16,13 +16,12 @@ use super::row::csv::CsvRows;
 use super::row::encode::TypedRows;
 use super::row::jsonl::JsonlRows;
 use super::row::plan::Plan;
+use crate::machine;
 use crate::memory::MIB;
 
-/// The bytes of schemas that stay compiled. Reaching one of these takes no lock.
-const RESIDENT_LIMIT: usize = 40 * MIB;
-/// The bytes of further schemas that are kept for a while.
-const CACHE_LIMIT: usize = 24 * MIB;
-
+/// The bytes that all compiled schemas may take: a tenth of a small container's memory, or else 64 MiB.
+static MEMORY: LazyLock<usize> = LazyLock::new(|| (machine::memory_limit().unwrap_or(usize::MAX) / 10).min(64 * MIB));
+/// The bytes of the schemas that stay compiled. Reaching one of those takes no lock.
 static RESIDENT_SIZE: AtomicUsize = AtomicUsize::new(0);
 static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
@@ -96,7 +95,7 @@ impl CompiledCell {
         }
         let compiled = compile();
         let size = compiled.rows.plan().map_or(0, Plan::memory) + compiled.container.memory() + compiled.header.len();
-        let with_this = |total: usize| Some(total + size).filter(|total| *total <= RESIDENT_LIMIT);
+        let with_this = |total: usize| Some(total + size).filter(|total| *total <= *MEMORY / 3 * 2);
         if RESIDENT_SIZE.try_update(Relaxed, Relaxed, with_this).is_ok() {
             return CompiledRef::Resident(self.resident.get_or_init(|| compiled.into()));
         }
@@ -110,7 +109,7 @@ impl Cache {
     fn insert(&mut self, id: usize, compiled: Arc<Compiled>, size: usize) {
         self.size += size;
         // Streams often come in rotation, and evicting the oldest would then miss every time.
-        while self.size > CACHE_LIMIT && !self.entries.is_empty() {
+        while self.size > *MEMORY / 3 && !self.entries.is_empty() {
             let evicted = self.entries.swap_remove_index(fastrand::usize(..self.entries.len()));
             self.size -= evicted.map_or(0, |(_, (_, size))| size);
         }
