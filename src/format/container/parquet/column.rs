@@ -21,7 +21,14 @@ pub struct ColumnBuilder {
     codec: Codec,
     expected_rows: u64,
     dictionary: Option<Mutex<Dictionary>>,
-    pages: Mutex<Vec<(PageOrder, Page)>>,
+    pages: Mutex<Vec<(PageOrder, PendingPage)>>,
+}
+
+enum PendingPage {
+    Encoded(Box<Page>),
+    /// This many rows in which the top-level field is null. A sparse table is mostly these, so neighbours are joined
+    /// into one page at the end.
+    NullRows(u32),
 }
 
 /// A finished column of a row group.
@@ -50,6 +57,10 @@ impl ColumnBuilder {
             0 => (rows, rows),
             defined => (values.definition().len(), bytecount::count(values.definition(), defined)),
         };
+        if count == 0 && bytecount::count(values.definition(), 0) == entries {
+            self.pages.lock().push((order, PendingPage::NullRows(rows as u32)));
+            return Ok(());
+        }
         let mut body = Vec::new();
         write_levels(&values.repetition, leaf.max_repetition, &mut body);
         write_levels(values.definition(), leaf.max_definition, &mut body);
@@ -74,7 +85,7 @@ impl ColumnBuilder {
         let [rows, entries, nulls, body_len] = [rows, entries, entries - count, body.len()].map(|count| count as u32);
         let info = PageInfo { kind: PageKind::Data(encoding), rows, entries, nulls, body_len, bounds };
         let page = Page::new(info, compressor.compress(self.codec, body)?);
-        self.pages.lock().push((order, page));
+        self.pages.lock().push((order, PendingPage::Encoded(page.into())));
         Ok(())
     }
 
@@ -95,9 +106,20 @@ impl ColumnBuilder {
     }
 
     pub fn finish(self, leaf: &Leaf, compressor: &mut Compressor) -> Result<ColumnChunk> {
-        let mut pages = self.pages.into_inner();
-        pages.sort_unstable_by_key(|(order, _)| *order);
-        let pages = pages.into_iter().map(|(_, page)| page).collect();
+        let mut pending = self.pages.into_inner();
+        pending.sort_unstable_by_key(|(order, _)| *order);
+        pending.dedup_by(|(_, later), (_, earlier)| {
+            let (PendingPage::NullRows(more), PendingPage::NullRows(rows)) = (later, earlier) else { return false };
+            *rows += *more;
+            true
+        });
+        let mut pages = Vec::with_capacity(pending.len());
+        for (_, page) in pending {
+            pages.push(match page {
+                PendingPage::Encoded(page) => *page,
+                PendingPage::NullRows(rows) => null_page(leaf, rows, self.codec, compressor)?,
+            });
+        }
         let mut chunk = ColumnChunk { codec: self.codec, dictionary: None, pages };
         if let Some(dictionary) = self.dictionary.map(Mutex::into_inner).filter(|dictionary| dictionary.len() > 0) {
             let info = PageInfo {
@@ -139,12 +161,27 @@ impl ColumnChunk {
     }
 }
 
-/// The levels come after their length in bytes. A column whose greatest level is 0 has none.
+/// A page in which every level is 0.
+fn null_page(leaf: &Leaf, rows: u32, codec: Codec, compressor: &mut Compressor) -> Result<Page> {
+    let mut body = Vec::new();
+    for max in [leaf.max_repetition, leaf.max_definition] {
+        write_levels_with(max, &mut body, |width, out| hybrid::write_run(0, rows as usize, width, out));
+    }
+    let (kind, body_len) = (PageKind::Data(Encoding::Plain), body.len() as u32);
+    let info = PageInfo { kind, rows, entries: rows, nulls: rows, body_len, bounds: Bounds::NoValues };
+    Ok(Page::new(info, compressor.compress(codec, &body)?))
+}
+
 fn write_levels(levels: &[u8], max: u8, out: &mut Vec<u8>) {
+    write_levels_with(max, out, |width, out| hybrid::encode(levels, width, out));
+}
+
+/// The levels come after their length in bytes. A column whose greatest level is 0 has none.
+fn write_levels_with(max: u8, out: &mut Vec<u8>, encode: impl FnOnce(usize, &mut Vec<u8>)) {
     if max > 0 {
         let start = out.len() + 4;
         out.resize(start, 0);
-        hybrid::encode(levels, hybrid::bit_width(max.into()), out);
+        encode(hybrid::bit_width(max.into()), out);
         let len = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&len.to_le_bytes());
     }

@@ -22,12 +22,16 @@ pub fn encode<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
         }
         let run = 8 * values[at..].as_chunks::<8>().0.iter().take_while(|group| **group == same).count();
         write_packed(&values[packed_from..at], width, out);
-        write_varint((run as u64) << 1, out);
-        out.extend_from_slice(&same[0].into().to_le_bytes()[..width.div_ceil(8)]);
+        write_run(same[0].into(), run, width, out);
         at += run;
         packed_from = at;
     }
     write_packed(&values[packed_from..], width, out);
+}
+
+pub fn write_run(value: u32, count: usize, width: usize, out: &mut Vec<u8>) {
+    write_varint((count as u64) << 1, out);
+    out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
 fn write_packed<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
