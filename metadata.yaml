@@ -24,7 +24,7 @@ data:
   connectorIPCOptions:
     dataChannel:
       version: 0.0.2
-      supportedSerialization: [JSONL]
+      supportedSerialization: [JSONL, PROTOBUF]
       supportedTransport: [SOCKET, STDIO]
   resourceRequirements:
     jobSpecific:

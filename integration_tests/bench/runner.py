@@ -61,6 +61,7 @@ class Destination:
         *,
         source: Sequence[str | Path] = (),
         sockets: Sequence[Path] = (),
+        serialization: str = "JSONL",
         wrapper: Sequence[str] = (),
         old_keys: Sequence[str] = (),
         refusal: bytes | None = None,
@@ -86,6 +87,7 @@ class Destination:
             paths = [str(scratch / f"{number}.sock") for number in range(len(sockets))]
             if sockets:
                 env |= {"DATA_CHANNEL_MEDIUM": "SOCKET", "DATA_CHANNEL_SOCKET_PATHS": ",".join(paths)}
+                env["DATA_CHANNEL_FORMAT"] = serialization
             for path, file in zip(paths, sockets, strict=True):
                 pool.submit(feed, socket.create_server(path, family=socket.AF_UNIX), file)
             command: list[str | Path] = [*wrapper, "/usr/bin/time", "-f", "%M", "-o", scratch / "peak", self.binary]

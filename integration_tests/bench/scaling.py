@@ -16,6 +16,7 @@ from pathlib import Path
 
 import workloads
 from compare import run_peer
+from frames import frame, in_slot_order, wire_value
 from runner import MAIN_FORMATS, Destination, Run
 from server import Bucket, real_link
 from shapes import containers, shapes
@@ -142,6 +143,40 @@ def sockets(destination: Destination) -> None:
             report(f"four sockets, {format}", pairs[0][1], f"{ratio:.2f} times as fast as stdin")
 
 
+def socket_shares(folder: Path) -> dict[str, list[Path]]:
+    """The folder's records and statuses for two sockets, by serialization. They are kept, being slow to make."""
+    shares = {name: [folder / f"{name}.{number}" for number in range(2)] for name in ("JSONL", "PROTOBUF")}
+    if (folder / "shared").exists():
+        return shares
+    schemas = json.loads((folder / "catalog.json").read_text())["streams"][0]["stream"]["json_schema"]["properties"]
+    names = in_slot_order(schemas)
+    with ExitStack() as stack, (folder / "messages.jsonl").open("rb") as lines:
+        texts, frames = ([stack.enter_context(file.open("wb")) for file in files] for files in shares.values())
+        for number, message in enumerate(map(json.loads, lines)):
+            if record := message.get("record"):
+                record["partition_id"] = f"p{number % 2}"
+                texts[number % 2].write(workloads.line(message))
+                data = record.pop("data")
+                record["values"] = [wire_value(schemas[name], data[name]) for name in names]
+                frames[number % 2].write(frame(record=record))
+            elif "trace" in message:
+                texts[0].write(workloads.line(message))
+                frames[0].write(frame(json=json.dumps(message)))
+    (folder / "shared").touch()
+    return shares
+
+
+def protobuf(destination: Destination) -> None:
+    for name in ("users", "orders"):
+        folder = workloads.folder(name, 200)
+        shares = socket_shares(folder).items()
+        for format in (PARQUET, "avro-snappy", "jsonl.gz", "csv.gz", "flat-csv.gz"):
+            write = partial(destination.write, folder, format)
+            pairs = [[write(sockets=files, serialization=kind) for kind, files in shares] for _ in range(7)]
+            ratio = statistics.median(lines.seconds / frames.seconds for lines, frames in pairs)
+            report(f"protobuf, {name}, {format}", pairs[0][1], f"{ratio:.2f} times as fast as JSONL sockets")
+
+
 def beside_duckdb(label: str, ours: Run, theirs: Callable[[], tuple[float, int]]) -> None:
     seconds = statistics.median(theirs()[0] for _ in range(3))
     report(label, ours, f"{seconds / ours.seconds:.2f} times as fast as DuckDB")
@@ -250,7 +285,7 @@ def stages(destination: Destination) -> None:
 
 
 def main() -> None:
-    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, partitions]
+    cases = [size, streams, states, odd_values, slow_link, start_up, sockets, protobuf, partitions]
     cases += [interleaved, many_partitions, overwrite, many_cores, shapes, containers, stages]
     by_name = {case.__name__.replace("_", "-"): case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -16,6 +16,7 @@ use super::row::csv::CsvRows;
 use super::row::encode::TypedRows;
 use super::row::jsonl::JsonlRows;
 use super::row::plan::Plan;
+use super::row::protobuf::Slots;
 use crate::machine;
 use crate::memory::MIB;
 
@@ -28,6 +29,8 @@ static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
 
 pub struct Compiled {
     pub rows: RowFormat,
+    /// Only for a stream that comes as protobuf.
+    pub slots: Option<Slots>,
     pub container: Container,
     /// What each object starts with, before any compression of the whole.
     pub header: Bytes,
@@ -57,6 +60,13 @@ struct Cache {
     /// By the id of the cell, each with its size.
     entries: IndexMap<usize, (Arc<Compiled>, usize)>,
     size: usize,
+}
+
+impl Compiled {
+    #[inline(always)]
+    pub fn slots(&self) -> &Slots {
+        self.slots.as_ref().expect("frames come only to an encoder that expects them")
+    }
 }
 
 impl RowFormat {
@@ -94,7 +104,10 @@ impl CompiledCell {
             return CompiledRef::Cached(compiled.clone());
         }
         let compiled = compile();
-        let size = compiled.rows.plan().map_or(0, Plan::memory) + compiled.container.memory() + compiled.header.len();
+        let size = compiled.rows.plan().map_or(0, Plan::memory)
+            + compiled.slots.as_ref().map_or(0, Slots::memory)
+            + compiled.container.memory()
+            + compiled.header.len();
         let with_this = |total: usize| Some(total + size).filter(|total| *total <= *MEMORY / 3 * 2);
         if RESIDENT_SIZE.try_update(Relaxed, Relaxed, with_this).is_ok() {
             return CompiledRef::Resident(self.resident.get_or_init(|| compiled.into()));

@@ -13,14 +13,18 @@ use super::row::jsonl::JsonlRows;
 use super::row::layout;
 use super::row::metadata::SyncIds;
 use super::row::plan::Plan;
+use super::row::protobuf::Slots;
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::{ConfiguredStream, StreamName};
+use crate::protocol::protobuf::{FrameError, JsonPrinter, RecordFrame};
 use crate::schema::names::DATA_FIELD;
 use crate::schema::{self, Property, StreamSchema, Target, Type, UnknownColumn};
 
 /// About the length of a message with next to no data.
 const SHORTEST_LINE: usize = 64;
+/// A null takes four bytes in a frame, and about this many times as much in text, where it has a key.
+const PRINTED_FRAME_GROWTH: usize = 6;
 
 pub struct StreamEncoder {
     format: Format,
@@ -29,6 +33,7 @@ pub struct StreamEncoder {
     ids: SyncIds,
     keeps_originals: bool,
     watched: Vec<String>,
+    expects_frames: bool,
     /// Avro's marker between blocks. It must outlast the compiled schema, since an object can.
     sync_marker: [u8; 16],
     outline: Outline,
@@ -75,9 +80,20 @@ impl StreamEncoder {
             ids: SyncIds { sync: configured.sync_id.unwrap_or(0), generation: configured.generation_id.unwrap_or(0) },
             keeps_originals: rules.on_invalid != OnInvalid::Null,
             watched: watched.iter().map(|name| name.to_string()).collect(),
+            expects_frames: false,
             sync_marker: uuid::Uuid::new_v4().into_bytes(),
             compiled: CompiledCell::new(),
         })
+    }
+
+    /// Prepares it for records that come as protobuf frames. This must come before any use.
+    pub fn expect_frames(&mut self) {
+        self.expects_frames = true;
+    }
+
+    /// Prints the frame's watched fields as a JSON object.
+    pub fn print_watched(&self, record: &RecordFrame, printer: &mut JsonPrinter) -> Result<(), FrameError> {
+        self.compiled().slots().print_watched(record, printer)
     }
 
     /// Each field whose column got a suffix to tell it from another, with the column's name.
@@ -105,7 +121,8 @@ impl StreamEncoder {
 
     /// About how many bytes of rows a byte of sparse input makes, since an absent field still takes room.
     pub fn growth(&self) -> usize {
-        self.outline.empty_row.div_ceil(SHORTEST_LINE).max(1)
+        let prints_frames = self.expects_frames && matches!(self.format, Format::Jsonl { .. } | Format::Csv { .. });
+        self.outline.empty_row.div_ceil(SHORTEST_LINE).max(if prints_frames { PRINTED_FRAME_GROWTH } else { 1 })
     }
 
     /// The path of the field in a `Note`, such as `lines.[].price`.
@@ -172,7 +189,9 @@ impl StreamEncoder {
         {
             self.watched.iter().for_each(|name| plan.watch(name));
         }
-        Compiled { rows, container, header: header.into_boxed_slice().into() }
+        let slots =
+            self.expects_frames.then(|| Slots::new(&self.schema.literal_property_names(), rows.plan(), &self.watched));
+        Compiled { rows, slots, container, header: header.into_boxed_slice().into() }
     }
 
     /// Also gives the file's columns. A schema with no properties gets one, which holds the whole record.

@@ -1,4 +1,4 @@
-//! Turns JSON records into rows of any format.
+//! Turns records, as JSON or protobuf, into rows of any format.
 
 use super::compiled::RowFormat;
 use super::encoder::StreamEncoder;
@@ -6,6 +6,7 @@ use super::row::encode::{Note, RowTooLarge};
 use super::row::metadata::{Metadata, TimePrinter};
 use super::row::walk::Walker;
 use crate::json::{Cursor, JsonError, Member, Span, Text, last_value};
+use crate::protocol::protobuf::{FrameError, JsonPrinter, RecordFrame};
 
 /// Holds a record between `read` and `write`, since the parts of its metadata may come after its data.
 #[derive(Default)]
@@ -36,6 +37,21 @@ impl<'a> RowWriter<'a> {
             _ if encoder.watches_keys() => cursor.members(&mut self.members),
             _ => cursor.value().map(drop),
         }
+    }
+
+    /// Like `read`, for a protobuf frame. What it leaves in `printer` is the `data` for `write`.
+    ///
+    /// If it returns `false`, nothing is read yet: the printer holds the record as JSON, for another writer's `read`.
+    #[inline(always)]
+    pub fn read_frame(
+        &mut self,
+        encoder: &StreamEncoder,
+        record: &RecordFrame<'a>,
+        printer: &mut JsonPrinter,
+    ) -> Result<bool, FrameError> {
+        self.members.clear();
+        let compiled = encoder.compiled();
+        compiled.slots().read(compiled.rows.plan(), record, &mut self.walker, printer)
     }
 
     /// Whether `notes` and `dropped_keys` are both empty, as they nearly always are.

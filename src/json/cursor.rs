@@ -119,6 +119,12 @@ impl<'a> Cursor<'a> {
         Self { crosses_lines: true, ..Self::new(bytes) }
     }
 
+    /// For the value of a record's field, which is nested one level deep already.
+    #[inline(always)]
+    pub fn in_record(bytes: &'a [u8]) -> Self {
+        Self { depth: 1, ..Self::new(bytes) }
+    }
+
     #[inline(always)]
     pub fn position(&self) -> usize {
         self.at
@@ -176,6 +182,12 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Result<()> {
         if self.eat_byte(byte) { Ok(()) } else { Err(JsonError::Syntax) }
+    }
+
+    /// Checks that only blanks are left.
+    pub fn expect_end(&mut self) -> Result<()> {
+        self.peek();
+        if self.at == self.bytes.len() { Ok(()) } else { Err(JsonError::Syntax) }
     }
 
     #[inline(always)]

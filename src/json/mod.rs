@@ -5,6 +5,7 @@
 //! is that of <https://www.rfc-editor.org/rfc/rfc8259>.
 
 mod cursor;
+mod date;
 mod key;
 mod lookup;
 mod non_finite;
@@ -13,11 +14,12 @@ mod quote;
 mod text;
 
 pub use cursor::{Cursor, JsonError, MAX_DEPTH, Member, Span, Token};
+pub use date::{open_date, two_digits};
 pub use key::{KeyPattern, KeyTable};
 pub use lookup::{last_value, path_heads, value_at_path};
 pub use non_finite::quote_non_finite;
 pub use number::{Number, digit_mask, digits_value};
-pub use quote::{quote, quote_prefix};
+pub use quote::{quote, quote_prefix, quoted_len};
 pub use text::{Lookahead, Text, short_string};
 
 #[cfg(test)]

@@ -26,6 +26,16 @@ pub fn quote_prefix(onwards: &[u8], len: usize, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+/// How many bytes `quote` appends for this text.
+pub fn quoted_len(text: &[u8]) -> usize {
+    let escaped_len = |byte: &u8| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 0x08 | 0x0c => 2,
+        ..b' ' => 6,
+        _ => 1,
+    };
+    2 + text.iter().map(escaped_len).sum::<usize>()
+}
+
 #[inline(always)]
 fn escape(byte: u8, out: &mut Vec<u8>) {
     #[inline(never)]
@@ -58,6 +68,7 @@ mod tests {
             let (len, mut quoted) = (text.floor_char_boundary(rng.usize(..120)), Vec::new());
             quote_prefix(text.as_bytes(), len, &mut quoted);
             assert_eq!(quoted, serde_json::to_vec(&text[..len]).unwrap());
+            assert_eq!(quoted.len(), quoted_len(&text.as_bytes()[..len]));
         }
     }
 }

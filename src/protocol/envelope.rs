@@ -192,8 +192,13 @@ fn epoch_millis(token: Token) -> Option<i64> {
         Token::String(text) => fast_float2::parse(text.raw()).ok()?,
         _ => return None,
     };
-    // As milliseconds this would be before 1973: PyAirbyte sends seconds.
-    Some(if time < 1e11 { (time * 1000.0).round() } else { time } as i64)
+    Some(as_millis(time))
+}
+
+/// A time that would be before 1973 as milliseconds is in seconds, which PyAirbyte sends.
+#[inline(always)]
+pub(super) fn as_millis(emitted_at: f64) -> i64 {
+    (if emitted_at < 1e11 { (emitted_at * 1000.0).round() } else { emitted_at }) as i64
 }
 
 /// A note on a record is no reason to refuse it.

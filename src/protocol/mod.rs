@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod envelope;
 pub mod output;
+pub mod protobuf;
 pub mod settings;
 pub mod state;
 pub mod stdout;

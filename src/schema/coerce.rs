@@ -13,7 +13,7 @@ use crate::json::Token;
 
 /// 0001-01-01 to 9999-12-31, in days since 1970. BigQuery refuses a whole load for one value outside that range:
 /// <https://cloud.google.com/bigquery/docs/reference/standard-sql/data-types#date_type>.
-const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+pub const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 /// The same range in microseconds.
 pub const MICROS: RangeInclusive<i64> = *DAYS.start() * DAY..=(*DAYS.end() + 1) * DAY - 1;
 

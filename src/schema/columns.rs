@@ -1,5 +1,8 @@
 //! A stream's columns in one format: the catalog's types, then the user's choices, then what the format can hold.
 
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::column_types::{ColumnTypes, UnknownColumn};
@@ -33,6 +36,16 @@ impl StreamSchema {
 
     pub fn property_names(&self) -> Vec<String> {
         self.properties().into_iter().map(|property| property.name).collect()
+    }
+
+    /// The keys of the schema's own `properties`, with no reference followed. Protobuf has a value for each.
+    pub fn literal_property_names(&self) -> Vec<String> {
+        #[derive(Deserialize)]
+        struct Root {
+            properties: IndexMap<String, IgnoredAny>,
+        }
+        let root = self.json_schema.as_ref().and_then(|schema| serde_json::from_str::<Root>(schema.get()).ok());
+        root.map_or_else(Vec::new, |root| root.properties.into_keys().collect())
     }
 
     fn properties(&self) -> Vec<Property> {

@@ -158,9 +158,11 @@ fn the_destination_waits_for_a_source_that_starts_late() {
 }
 
 #[test]
-fn protobuf_framing_is_a_config_error() {
-    let out = destination(jsonl()).with_sockets(1).env("DATA_CHANNEL_FORMAT", "PROTOBUF");
-    assert_mentions(&out.start(&[&stream("users")]).wait().failed(CONFIG_ERROR), &["PROTOBUF"]);
+fn an_unknown_serialization_and_protobuf_on_stdin_are_config_errors() {
+    for (out, name) in [(destination(jsonl()).with_sockets(1), "FLATBUFFERS"), (destination(jsonl()), "PROTOBUF")] {
+        let run = out.env("DATA_CHANNEL_FORMAT", name);
+        assert_mentions(&run.start(&[&stream("users")]).wait().failed(CONFIG_ERROR), &[name]);
+    }
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! Why a line of input is refused, in words that never quote it.
+//! Why a line or frame of input is refused, in words that never quote it.
 
 use crate::error::Failure;
 use crate::format::MAX_ROW_GROWTH;
-use crate::json::{JsonError, MAX_DEPTH, Text};
+use crate::json::{JsonError, MAX_DEPTH};
 use crate::memory::MIB;
 use crate::protocol::catalog::StreamName;
+use crate::protocol::protobuf::{FrameError, MAX_REPEATS};
 use crate::protocol::state::Unusable;
 
 pub struct LineError {
@@ -29,6 +30,34 @@ pub fn unreadable(fault: JsonError) -> LineError {
         JsonError::TooDeep => {
             format!("is nested deeper than the limit of {MAX_DEPTH} levels. Deselect that field in the source").into()
         }
+    }
+}
+
+pub fn bad_frame(error: FrameError) -> LineError {
+    let other_version = |which| {
+        format!(
+            "is in {which} protobuf layout than that of data channel 0.0.2. Use a source of that version, or declare only \
+             JSONL for this connector"
+        )
+    };
+    match error {
+        FrameError::Malformed => "is not a valid protobuf message. Check the source, and DATA_CHANNEL_FORMAT".into(),
+        FrameError::NotUtf8 => "has text that is not UTF-8. Check the source".into(),
+        FrameError::OlderLayout => other_version("an older").into(),
+        FrameError::NewerLayout => other_version("a newer").into(),
+        FrameError::SurplusValues => "has more values than its stream has fields, so they cannot be told apart. Refresh \
+                                      the source's schema"
+            .into(),
+        FrameError::TooManyRepeats => {
+            format!("has more values or changes than the limit of {MAX_REPEATS}. Deselect fields in the source").into()
+        }
+        FrameError::TooDeep => unreadable(JsonError::TooDeep),
+        FrameError::TooLarge => format!(
+            "would be over {} MiB larger as JSON text, which is the limit. Deselect its largest field, or write Avro or \
+             Parquet",
+            MAX_ROW_GROWTH / MIB
+        )
+        .into(),
     }
 }
 
@@ -62,10 +91,10 @@ pub fn unusable(kind: &str, error: Unusable) -> LineError {
     }
 }
 
-pub fn unknown_stream(namespace: Option<Text>, name: Option<Text>) -> LineError {
-    let text = |text: Option<Text>| text.map(|text| text.to_text()).unwrap_or_default();
+pub fn unknown_stream(namespace: &[u8], name: Option<&[u8]>) -> LineError {
+    let text = |text| String::from_utf8_lossy(text).into_owned();
     match name {
-        Some(_) => not_in_catalog("record", StreamName { namespace: text(namespace), name: text(name) }),
+        Some(name) => not_in_catalog("record", StreamName { namespace: text(namespace), name: text(name) }),
         None => "is a record that names no `stream`. Check the source".into(),
     }
 }

@@ -1,8 +1,11 @@
-//! Reads stdin or the sockets, and parses blocks of lines into rows and events on every core.
+//! Reads stdin or the sockets, and parses blocks of lines or protobuf frames into rows and events on every core.
 
 mod block;
 mod file_reference;
+mod frames;
+mod framing;
 mod line_error;
+mod parse;
 mod parser;
 mod reader;
 mod rewrite;
@@ -12,6 +15,6 @@ mod warning_counts;
 pub use block::{Event, ParsedBlock, RowSpan};
 pub use file_reference::{FileKeys, StagedFile};
 pub use line_error::LineError;
-pub use parser::parse;
+pub use parse::parse;
 pub use reader::{Input, LongLine, start};
 pub use warning_counts::{Problem, WarningCounts};

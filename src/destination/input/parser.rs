@@ -1,4 +1,4 @@
-//! Turns a block of whole lines into rows and events. Blocks are independent, so every core can work on one.
+//! Turns a block of whole lines into rows and events. `frames` adds to a block through the same parser.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -13,7 +13,7 @@ use crate::destination::plan::{Record, SyncPlan};
 use crate::format::{MAX_ROW_GROWTH, Metadata, NoteKind, OnInvalid, RawId, RowTooLarge, RowWriter};
 use crate::json::{Cursor, JsonError, Member, Span, Text, last_value, quote_non_finite};
 use crate::memory::{KIB, MIB};
-use crate::protocol::envelope::{DataReader, Envelope, LineParser};
+use crate::protocol::envelope::{Change, DataReader, Envelope, LineParser};
 use crate::protocol::state::{self, Count, State, Trace};
 
 const IGNORED_TYPES: [&[u8]; 5] = [b"TRACE", b"SPEC", b"CATALOG", b"DESTINATION_CATALOG", b"CONNECTION_STATUS"];
@@ -27,21 +27,11 @@ thread_local! {
     static ROW_BYTES_PER_KIB: Cell<usize> = const { Cell::new(KIB) };
 }
 
-/// `input` ends with a line feed. A line whose row is very large is left in the result's `rest`.
-pub fn parse(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8]) -> ParsedBlock {
-    parse_within(plan, file_keys, input, (2 * input.len()).clamp(MIB, MAX_ROW_GROWTH))
-}
-
-/// Goes on with the `rest` of a block, and gets past at least one line. Only one such call may run at a time.
-pub fn parse_rest(plan: &SyncPlan, file_keys: &FileKeys, rest: &[u8]) -> ParsedBlock {
-    parse_within(plan, file_keys, rest, MAX_ROW_GROWTH)
-}
-
-fn parse_within(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth: usize) -> ParsedBlock {
+/// `input` ends with a line feed.
+pub fn parse_lines(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth: usize) -> ParsedBlock {
     let valid = simdutf8::compat::from_utf8(input).map_or_else(|error| error.valid_up_to(), str::len);
     let (text, not_utf8) = input.split_at(memchr::memrchr(b'\n', &input[..valid]).map_or(0, |end| end + 1));
-    let rows = Vec::with_capacity(text.len() / KIB * (ROW_BYTES_PER_KIB.get() / 8 * 9).min(3 * KIB));
-    let (mut text, mut block, mut rows) = (Cow::Borrowed(text), ParsedBlock::default(), rows);
+    let (mut text, mut block, mut rows) = (Cow::Borrowed(text), ParsedBlock::default(), row_buffer(text.len()));
     loop {
         let mut parser = BlockParser::new(plan, file_keys, row_growth, block, rows);
         let stop = parser.lines(&text, input.len() + MAX_BLOCK_GROWTH);
@@ -49,28 +39,44 @@ fn parse_within(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth:
         match stop {
             Ok(()) if not_utf8.is_empty() => {}
             Ok(()) => block.error = Some("is not UTF-8. Send the messages in UTF-8".into()),
-            Err((Stop::Refused(error), _)) => block.error = Some(error),
-            Err((Stop::RowTooLarge, _)) if row_growth == MAX_ROW_GROWTH => block.error = Some(row_too_large()),
-            Err((Stop::RowTooLarge | Stop::BlockFull, at)) => block.rest = Some([&text[at..], not_utf8].concat()),
-            Err((Stop::NotJson(error), at)) => match quote_non_finite(&text[at..]) {
-                Some(quoted) => {
-                    text = quoted.into();
-                    continue;
-                }
-                None => block.error = Some(unreadable(error)),
-            },
+            Err((Stop::NotJson(_), at)) if let Some(quoted) = quote_non_finite(&text[at..]) => {
+                text = quoted.into();
+                continue;
+            }
+            Err((stop, at)) => stop.record_in(&mut block, row_growth, || [&text[at..], not_utf8].concat()),
         }
-        ROW_BYTES_PER_KIB.set(rows.len() / (input.len() / KIB).max(1));
-        return ParsedBlock { rows: rows.into_boxed_slice().into(), ..block };
+        return close_block(block, rows, input.len());
     }
 }
 
-/// Why parsing ended before a line.
-enum Stop {
+pub fn row_buffer(input_len: usize) -> Vec<u8> {
+    Vec::with_capacity(input_len / KIB * (ROW_BYTES_PER_KIB.get() / 8 * 9).min(4 * KIB))
+}
+
+pub fn close_block(block: ParsedBlock, rows: Vec<u8>, input_len: usize) -> ParsedBlock {
+    ROW_BYTES_PER_KIB.set(rows.len() / (input_len / KIB).max(1));
+    ParsedBlock { rows: rows.into_boxed_slice().into(), ..block }
+}
+
+/// Why parsing ended before a message.
+pub enum Stop {
     NotJson(JsonError),
     Refused(LineError),
-    RowTooLarge,
+    /// With the error to give if the row has had all the room that there is.
+    RowTooLarge(fn() -> LineError),
     BlockFull,
+}
+
+impl Stop {
+    /// `rest` gives the input from that message on.
+    pub fn record_in(self, block: &mut ParsedBlock, row_growth: usize, rest: impl FnOnce() -> Vec<u8>) {
+        match self {
+            Self::NotJson(error) => block.error = Some(unreadable(error)),
+            Self::Refused(error) => block.error = Some(error),
+            Self::RowTooLarge(error) if row_growth == MAX_ROW_GROWTH => block.error = Some(error()),
+            Self::RowTooLarge(_) | Self::BlockFull => block.rest = Some(rest()),
+        }
+    }
 }
 
 impl<T: Into<LineError>> From<T> for Stop {
@@ -80,26 +86,27 @@ impl<T: Into<LineError>> From<T> for Stop {
 }
 
 fn too_large(_: RowTooLarge) -> Stop {
-    Stop::RowTooLarge
+    Stop::RowTooLarge(row_too_large)
 }
 
-struct BlockParser<'a> {
-    plan: &'a SyncPlan,
+pub struct BlockParser<'a> {
+    pub plan: &'a SyncPlan,
     file_keys: &'a FileKeys,
-    row_growth: usize,
-    block: ParsedBlock,
-    rows: Vec<u8>,
+    pub row_growth: usize,
+    pub block: ParsedBlock,
+    pub rows: Vec<u8>,
     raw_id: RawId,
-    now: i64,
-    data: DataParser<'a>,
+    pub now: i64,
+    pub data: DataParser<'a>,
     members: Vec<Member<'a>>,
-    partition: String,
+    /// That of the record at hand.
+    pub partition: String,
     /// The places of the partition's values that should have been dates and were not.
-    not_dates: Vec<usize>,
+    pub not_dates: Vec<usize>,
 }
 
 /// Reads `data` for the stream that the line seems to be of, since its name may come later.
-struct DataParser<'a> {
+pub struct DataParser<'a> {
     plan: &'a SyncPlan,
     writer: RowWriter<'a>,
     read_as: Option<usize>,
@@ -146,7 +153,13 @@ impl<'a> DataReader<'a> for DataParser<'a> {
 
 impl<'a> BlockParser<'a> {
     /// It adds to `block` and `rows`.
-    fn new(plan: &'a SyncPlan, file_keys: &'a FileKeys, row_growth: usize, block: ParsedBlock, rows: Vec<u8>) -> Self {
+    pub fn new(
+        plan: &'a SyncPlan,
+        file_keys: &'a FileKeys,
+        row_growth: usize,
+        block: ParsedBlock,
+        rows: Vec<u8>,
+    ) -> Self {
         let writer = RowWriter::with_growth_limit(row_growth);
         Self {
             plan,
@@ -161,6 +174,18 @@ impl<'a> BlockParser<'a> {
             partition: String::new(),
             not_dates: Vec::new(),
         }
+    }
+
+    /// Lends the block to a parser of text that does not live as long as this one's, after an error in that text.
+    pub fn with_fresh<'b, T>(&mut self, parse: impl FnOnce(&mut BlockParser<'b>) -> T) -> T
+    where
+        'a: 'b,
+    {
+        let (block, rows) = (std::mem::take(&mut self.block), std::mem::take(&mut self.rows));
+        let mut fresh = BlockParser::new(self.plan, self.file_keys, self.row_growth, block, rows);
+        let result = parse(&mut fresh);
+        *self = Self::new(self.plan, self.file_keys, self.row_growth, fresh.block, fresh.rows);
+        result
     }
 
     /// The error has the offset of the first line that was not taken.
@@ -192,12 +217,18 @@ impl<'a> BlockParser<'a> {
         }
         let start = cursor.position();
         let parsed = lines.parse(cursor, message, &mut self.data);
-        let length = cursor.position() - start;
+        let text = cursor.span_from(start).bytes;
         parsed.and_then(|()| cursor.expect(b'\n')).map_err(Stop::NotJson)?;
+        self.message(message, text)
+    }
+
+    /// Takes the message that was just parsed from `text`.
+    #[inline(always)]
+    pub fn message(&mut self, message: &Envelope<'a>, text: &[u8]) -> Result<(), Stop> {
         let is =
             |kind: &[u8]| message.kind.is_some_and(|given| given.decoded().trim_ascii().eq_ignore_ascii_case(kind));
         let event = if message.kind.is_some_and(|kind| kind.raw() == b"RECORD") || is(b"RECORD") {
-            return self.record(message, length);
+            return self.record(message, text.len());
         } else if is(b"STATE") {
             let state = State::parse(message.state.unwrap_or_default(), &self.plan.index);
             Event::State(state.map_err(|error| unusable("STATE", error))?.into())
@@ -205,13 +236,13 @@ impl<'a> BlockParser<'a> {
             match state::parse_trace(trace, &self.plan.index).map_err(|error| unusable("TRACE", error))? {
                 Trace::Status(stream, status) => Event::Status(stream, status),
                 Trace::Error(error) => {
-                    self.block.events.push((self.block.lines, Event::Relay(cursor.span_from(start).bytes.into())));
+                    self.block.events.push((self.block.lines, Event::Relay(text.into())));
                     Event::SourceError(error)
                 }
                 Trace::Other => return Ok(()),
             }
         } else if is(b"LOG") || is(b"CONTROL") {
-            Event::Relay(cursor.span_from(start).bytes.into())
+            Event::Relay(text.into())
         } else {
             let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
             self.block.warnings.unknown_messages += u64::from(!IGNORED_TYPES.into_iter().any(is));
@@ -223,13 +254,14 @@ impl<'a> BlockParser<'a> {
 
     #[inline(always)]
     fn record(&mut self, message: &Envelope<'a>, length: usize) -> Result<(), Stop> {
-        let index = self.data.stream_of(message).ok_or_else(|| unknown_stream(message.namespace, message.stream))?;
+        let index = self.data.stream_of(message).ok_or_else(|| {
+            let [namespace, name] = [message.namespace, message.stream].map(|text| text.map(|text| text.decoded()));
+            unknown_stream(&namespace.unwrap_or_default(), name.as_deref())
+        })?;
         let stream = &self.plan.streams[index];
         let data = message.data.ok_or("is a record whose `data` is not an object. Check the source")?;
         let changes = message.changes().ok_or("is a record whose `meta.changes` is malformed. Check the source")?;
         let extracted_at = message.emitted_at.unwrap_or(self.now);
-        self.raw_id.advance();
-        let metadata = Metadata { raw_id: &self.raw_id, extracted_at, changes: &changes };
 
         self.partition.clear();
         let reference = message.file_reference;
@@ -251,43 +283,62 @@ impl<'a> BlockParser<'a> {
             }
         }
 
-        let start = self.rows.len();
-        let mut row = Row { plan: self.plan, index, metadata, warnings: &mut self.block.warnings, out: &mut self.rows };
-        match &rewritten {
-            None => {
-                let writer = &mut self.data.writer;
-                if self.data.read_as != Some(index) {
-                    writer.read(&stream.encoder, &mut Cursor::new(data.bytes)).map_err(unreadable)?;
-                }
-                if stream.is_partitioned && self.partition.is_empty() {
-                    let record = Record { member: &|name| writer.value_of(&stream.encoder, name), extracted_at };
-                    self.not_dates = stream.keys.write_partition(&record, &mut self.partition);
-                }
-                row.write(writer, data)?;
+        if rewritten.is_none() {
+            let writer = &mut self.data.writer;
+            if self.data.read_as != Some(index) {
+                writer.read(&stream.encoder, &mut Cursor::new(data.bytes)).map_err(unreadable)?;
             }
-            Some(text) => row.read_and_write(text, self.row_growth)?,
+            if stream.is_partitioned && self.partition.is_empty() {
+                let record = Record { member: &|name| writer.value_of(&stream.encoder, name), extracted_at };
+                self.not_dates = stream.keys.write_partition(&record, &mut self.partition);
+            }
         }
-        while let Some(place) = self.not_dates.pop() {
-            self.block.warnings.count(index, Problem::PartitionNotADate { place });
+        let start = self.rows.len();
+        let (mut row, writer) = self.next_row(index, extracted_at, &changes);
+        match &rewritten {
+            None => row.write(writer, data)?,
+            Some(text) => row.read_and_write(text)?,
         }
+        self.count_partition_problems(index);
         if let Some(file) = file {
             self.block.events.push((self.block.lines, Event::File(file.into())));
         }
         let partition_id = message.partition_id.filter(|_| self.plan.channels.are_sockets());
-        self.add_to_span(index, partition_id, start, length);
+        self.add_to_span(index, &partition_id.map(|text| text.decoded()).unwrap_or_default(), start, length);
         Ok(())
     }
 
+    /// Also gives the writer that reads the block's records.
     #[inline(always)]
-    fn add_to_span(&mut self, stream: usize, partition_id: Option<Text>, start: usize, length: usize) {
+    pub fn next_row<'b>(
+        &'b mut self,
+        index: usize,
+        extracted_at: i64,
+        changes: &'b [Change<'b>],
+    ) -> (Row<'b>, &'b mut RowWriter<'a>) {
+        self.raw_id.advance();
+        let metadata = Metadata { raw_id: &self.raw_id, extracted_at, changes };
+        let (warnings, out) = (&mut self.block.warnings, &mut self.rows);
+        (Row { plan: self.plan, index, metadata, growth: self.row_growth, warnings, out }, &mut self.data.writer)
+    }
+
+    #[inline(always)]
+    pub fn count_partition_problems(&mut self, stream: usize) {
+        while let Some(place) = self.not_dates.pop() {
+            self.block.warnings.count(stream, Problem::PartitionNotADate { place });
+        }
+    }
+
+    /// Counts the row at `start`, which was made of a message of `length` bytes.
+    #[inline(always)]
+    pub fn add_to_span(&mut self, stream: usize, partition_id: &[u8], start: usize, length: usize) {
         let (count, end) = (Count { records: 1, bytes: length as u64 }, self.rows.len());
         let ParsedBlock { events, labels, lines, .. } = &mut self.block;
-        let partition_id = partition_id.map(|text| text.decoded()).unwrap_or_default();
         if let Some((_, Event::Rows(span))) = events.last_mut()
             && span.stream == stream
             && end - span.rows.start <= self.plan.streams[stream].sizes.run
             && holds(labels, &span.partition, self.partition.as_bytes())
-            && holds(labels, &span.partition_id, &partition_id)
+            && holds(labels, &span.partition_id, partition_id)
         {
             span.rows.end = end;
             span.count += count;
@@ -297,7 +348,7 @@ impl<'a> BlockParser<'a> {
             labels.push_str(text);
             labels.len() - text.len()..labels.len()
         };
-        let (partition, partition_id) = (label(&self.partition), label(&String::from_utf8_lossy(&partition_id)));
+        let (partition, partition_id) = (label(&self.partition), label(&String::from_utf8_lossy(partition_id)));
         events.push((*lines, Event::Rows(RowSpan { stream, partition, partition_id, rows: start..end, count })));
     }
 }
@@ -308,23 +359,24 @@ fn holds(labels: &str, range: &Range<usize>, text: &[u8]) -> bool {
 }
 
 /// One record on its way into the block.
-struct Row<'b> {
+pub struct Row<'b> {
     plan: &'b SyncPlan,
     index: usize,
     metadata: Metadata<'b>,
+    growth: usize,
     warnings: &'b mut WarningCounts,
     out: &'b mut Vec<u8>,
 }
 
 impl Row<'_> {
-    fn read_and_write(&mut self, text: &[u8], row_growth: usize) -> Result<(), Stop> {
-        let (mut writer, mut cursor) = (RowWriter::with_growth_limit(row_growth), Cursor::new(text));
+    pub fn read_and_write(&mut self, text: &[u8]) -> Result<(), Stop> {
+        let (mut writer, mut cursor) = (RowWriter::with_growth_limit(self.growth), Cursor::new(text));
         writer.read(&self.plan.streams[self.index].encoder, &mut cursor).map_err(unreadable)?;
         self.write(&mut writer, cursor.span_from(0))
     }
 
     #[inline(always)]
-    fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Stop> {
+    pub fn write(&mut self, writer: &mut RowWriter, data: Span) -> Result<(), Stop> {
         if !writer.is_faithful() {
             return self.write_and_count(writer, data);
         }
@@ -363,7 +415,7 @@ mod tests {
         let catalog = r#"{"streams":[{"stream":{"name":"a"}},{"stream":{"name":"b"}}]}"#;
         let config = Config::new(&config, Some("unused".into())).unwrap();
         let plan = SyncPlan::new(&config, serde_json::from_str(catalog).unwrap(), Channels::default(), None).unwrap();
-        parse(&plan, &FileKeys::default(), (lines.join("\n") + "\n").as_bytes())
+        parse_lines(&plan, &FileKeys::default(), (lines.join("\n") + "\n").as_bytes(), MIB)
     }
 
     fn record(stream: &str, partition: u8) -> String {

@@ -1,4 +1,6 @@
 //! Reads stdin or the sockets in blocks of whole lines, and starts each block's parsing.
+//!
+//! A protobuf frame counts as a line here.
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -17,7 +19,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::block::ParsedBlock;
 use super::file_reference::FileKeys;
-use super::parser::{MAX_BLOCK_GROWTH, parse, parse_rest};
+use super::framing::Boundaries;
+use super::parse::{parse, parse_rest};
+use super::parser::MAX_BLOCK_GROWTH;
 use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
@@ -200,49 +204,59 @@ impl Reader {
         let max_line = self.plan.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
         let mut buffer = Vec::with_capacity(size);
         let mut partial = PartialLine::default();
+        let mut boundaries = Boundaries::new(self.plan.channels.serialization, max_line);
         loop {
             let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
-            let ended = match self.fill(source, &mut splicer, &mut buffer)? {
+            let filled = self.fill(source, &mut splicer, &mut boundaries, &mut buffer)?;
+            let ended = matches!(filled, Filled::End);
+            match filled {
+                // Only stdin can be spliced, and it always carries JSONL, whose last line's end needs no earlier bytes.
                 Filled::Spliced(mut spliced) => match memchr::memrchr(b'\n', &spliced.tail) {
                     Some(last) if partial.pieces.is_empty() => {
+                        boundaries.scan(&spliced.tail[last..]);
                         next.extend(spliced.tail.drain(last + 1..));
                         self.dispatch(PartialLine::default(), std::mem::replace(&mut buffer, next), Some(spliced));
                         continue;
                     }
-                    _ => spliced.append_to(&mut buffer).map(|()| false)?,
+                    _ => {
+                        let before = buffer.len();
+                        spliced.append_to(&mut buffer)?;
+                        boundaries.scan(&buffer[before..]);
+                    }
                 },
-                Filled::Buffer => false,
-                Filled::End => true,
-            };
-            if ended
-                && (buffer.last().is_some_and(|last| *last != b'\n')
-                    || (buffer.is_empty() && !partial.pieces.is_empty()))
-            {
-                buffer.push(b'\n');
+                Filled::Buffer => {}
+                Filled::End => boundaries.finish(&mut buffer),
             }
-            if partial.len > 0 && partial.len + memchr::memchr(b'\n', &buffer).unwrap_or(buffer.len()) > max_line {
-                self.refuse_long_line(max_line);
-                return Ok(());
-            }
-            match memchr::memrchr(b'\n', &buffer) {
-                Some(last) => {
-                    next.extend_from_slice(&buffer[last + 1..]);
-                    buffer.truncate(last + 1);
+            match buffer.len().saturating_sub(boundaries.unfinished) {
+                0 => self.extend(&mut partial, buffer),
+                whole => {
+                    next.extend_from_slice(&buffer[whole..]);
+                    buffer.truncate(whole);
                     self.dispatch(std::mem::take(&mut partial), buffer, None);
                 }
-                None => self.extend(&mut partial, buffer),
             }
             buffer = next;
-            if ended || self.stop.is_cancelled() {
+            if boundaries.is_too_long {
+                self.refuse(too_long(max_line));
+            } else if ended && boundaries.unfinished > 0 {
+                self.refuse("is cut short, since the socket closed in it. Check the source's log".into());
+            }
+            if ended || boundaries.is_too_long || self.stop.is_cancelled() {
                 return Ok(());
             }
         }
     }
 
     /// Reads until the buffer is full, or holds a whole line and has lingered.
-    fn fill(&self, source: BorrowedFd, splicer: &mut Splicer, buffer: &mut Vec<u8>) -> io::Result<Filled> {
+    fn fill(
+        &self,
+        source: BorrowedFd,
+        splicer: &mut Splicer,
+        boundaries: &mut Boundaries,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<Filled> {
         let mut first_line_at = None;
-        while buffer.len() < buffer.capacity() && !self.stop.is_cancelled() {
+        while buffer.len() < buffer.capacity() && !boundaries.is_too_long && !self.stop.is_cancelled() {
             let wait = first_line_at.map_or(STOP_POLL, |at: Instant| LINGER.saturating_sub(at.elapsed()));
             let ready = rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], wait.try_into().ok().as_ref());
             let before = buffer.len();
@@ -257,9 +271,7 @@ impl Reader {
                 }
             }) {
                 Ok(0) => return Ok(Filled::End),
-                Ok(_) if first_line_at.is_none() && memchr::memchr(b'\n', &buffer[before..]).is_some() => {
-                    first_line_at = Some(Instant::now())
-                }
+                Ok(_) if boundaries.scan(&buffer[before..]) => first_line_at = first_line_at.or(Some(Instant::now())),
                 Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -302,20 +314,23 @@ impl Reader {
         self.send(compute(parse_block), permit, partial.long_line);
     }
 
-    fn refuse_long_line(&self, max_line: usize) {
-        let problem = match max_line {
-            MAX_LINE => "is longer than the limit of 256 MiB. Deselect its largest field in the source".into(),
-            _ => format!(
-                "is longer than {} MiB, which is all that this container's memory allows. Give it {LINE_SHARE_OF_MEMORY} times \
-                 the line's length; the limit for any line is 256 MiB",
-                max_line / MIB
-            ),
-        };
+    fn refuse(&self, problem: String) {
         let permit = self.runtime.block_on(self.semaphore.acquire(0));
         self.send(compute(|| ParsedBlock::refused(problem)), permit, None);
     }
 
     fn send(&self, block: oneshot::Receiver<ParsedBlock>, permit: Permit, long_line: Option<LongLine>) {
         let _ = self.sender.send(Input::Block { channel: self.channel, block, permit, long_line });
+    }
+}
+
+fn too_long(max_line: usize) -> String {
+    match max_line {
+        MAX_LINE => "is longer than the limit of 256 MiB. Deselect its largest field in the source".into(),
+        _ => format!(
+            "is longer than {} MiB, which is all that this container's memory allows. Give it {LINE_SHARE_OF_MEMORY} times \
+                 the line's length; the limit for any line is 256 MiB",
+            max_line / MIB
+        ),
     }
 }

@@ -14,7 +14,15 @@ const DEFAULT_MAPPING_PATH: &str = "/dest/namespace-mapping.json";
 pub struct Channels {
     /// Empty for stdin.
     pub sockets: Vec<PathBuf>,
+    pub serialization: Serialization,
     mapping: Mapping,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Serialization {
+    #[default]
+    Jsonl,
+    Protobuf,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,12 +44,19 @@ enum NamespaceRule {
 impl Channels {
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        if let Some(format) = variable("DATA_CHANNEL_FORMAT").filter(|format| !format.eq_ignore_ascii_case("JSONL")) {
-            return Err(Error::config(format!(
-                "DATA_CHANNEL_FORMAT is {format}, but only JSONL is supported. Set it to JSONL."
-            )));
-        }
+        let serialization = match variable("DATA_CHANNEL_FORMAT").map(|format| format.to_ascii_uppercase()).as_deref() {
+            None | Some("JSONL") => Serialization::Jsonl,
+            Some("PROTOBUF") => Serialization::Protobuf,
+            Some(other) => {
+                return Err(Error::config(format!("DATA_CHANNEL_FORMAT is {other}. Set it to JSONL or PROTOBUF.")));
+            }
+        };
         match variable("DATA_CHANNEL_MEDIUM").map(|medium| medium.to_ascii_uppercase()).as_deref() {
+            None | Some("STDIO") if serialization == Serialization::Protobuf => {
+                return Err(Error::config(
+                    "DATA_CHANNEL_FORMAT is PROTOBUF, which needs sockets. Set it to JSONL, or DATA_CHANNEL_MEDIUM to SOCKET.",
+                ));
+            }
             None | Some("STDIO") => return Ok(Self::default()),
             Some("SOCKET") => {}
             Some(other) => {
@@ -61,7 +76,7 @@ impl Channels {
         let mapping = path
             .map(|path| read_json(Path::new(path), "namespace mapping", "Check NAMESPACE_MAPPING_CONFIG_PATH."))
             .transpose()?;
-        Ok(Self { sockets, mapping: mapping.unwrap_or_default() })
+        Ok(Self { sockets, serialization, mapping: mapping.unwrap_or_default() })
     }
 
     pub fn are_sockets(&self) -> bool {
@@ -75,6 +90,15 @@ impl Channels {
     /// How an error names a channel.
     pub fn describe(&self, channel: usize) -> String {
         self.sockets.get(channel).map_or("the input".into(), |path| format!("socket {}", path.display()))
+    }
+
+    /// How an error names a message, which is counted from 1.
+    pub fn describe_message(&self, channel: usize, number: u64) -> String {
+        let unit = match self.serialization {
+            Serialization::Jsonl => "Line",
+            Serialization::Protobuf => "Frame",
+        };
+        format!("{unit} {number} of {}", self.describe(channel))
     }
 
     /// The stream's name in the destination.

@@ -10,7 +10,7 @@ mod sync_plan;
 mod template;
 mod unknown_fields;
 
-pub use channels::Channels;
+pub use channels::{Channels, Serialization};
 pub use config::Config;
 pub use keys::{KeyMatch, KeyTemplate, tidy};
 pub use mode::{Mode, UnconfirmedOverwrite};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::channels::Channels;
+use super::channels::{Channels, Serialization};
 use super::config::Config;
 use super::keys::KeyTemplate;
 use super::mode::{Caller, Mode, UnconfirmedOverwrite};
@@ -83,8 +83,12 @@ impl SyncPlan {
             .into_iter()
             .zip(named)
             .map(|(configured, named)| StreamPlan::new(config, configured, named, largest_batch, job_id));
+        let mut streams: Vec<_> = streams.collect::<Result<_>>()?;
+        if channels.serialization == Serialization::Protobuf {
+            streams.iter_mut().for_each(|stream| stream.encoder.expect_frames());
+        }
         Ok(Self {
-            streams: streams.collect::<Result<_>>()?,
+            streams,
             index,
             channels,
             budget,

@@ -235,7 +235,7 @@ impl Sequencer {
 
     fn locate(&self, LineError { failure, problem }: LineError, channel: usize, line_in_block: u32) -> Error {
         let line = self.lines_read[channel] + u64::from(line_in_block) + 1;
-        Error { failure, message: format!("Line {line} of {} {problem}.", self.plan.channels.describe(channel)) }
+        Error { failure, message: format!("{} {problem}.", self.plan.channels.describe_message(channel, line)) }
     }
 
     /// The platform never confirms such an overwrite. Refusing it at once shows that when the connection is set up.

@@ -79,7 +79,7 @@ impl CsvRows {
 }
 
 #[inline(always)]
-fn write_delimiter(delimiter: &[u8], out: &mut Vec<u8>) {
+pub fn write_delimiter(delimiter: &[u8], out: &mut Vec<u8>) {
     match delimiter {
         [byte] => out.push(*byte),
         bytes => out.extend_from_slice(bytes),

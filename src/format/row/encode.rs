@@ -127,6 +127,18 @@ impl<'a> RowEncoder<'a> {
         self.notes.truncate(to.notes);
     }
 
+    /// Closes the arrays of a row that was given up halfway.
+    pub fn abandon(&mut self) {
+        self.item_counts.clear();
+    }
+
+    /// Copies the notes that another encoder took on a top-level scalar.
+    pub fn adopt_notes(&mut self, other: &RowEncoder) {
+        for Note { kind, field, original, .. } in &other.notes {
+            self.note(*kind, *field, Cow::default(), original.to_vec().into());
+        }
+    }
+
     /// Counts memory that is held for this row. Returns whether the row is still within its limit.
     #[inline(always)]
     pub fn charge(&mut self, bytes: usize) -> bool {

@@ -16,7 +16,7 @@ impl JsonlRows {
         Self { flat, ids, unchanged_meta: meta_members(ids, &ids.meta_json(&[])) }
     }
 
-    /// Flat rows need `members`, which are the keys and values of `data`.
+    /// Flat rows need `members`, which are the keys and values of `data`, if any key may be named like metadata.
     #[inline]
     pub fn write(
         &self,
@@ -37,7 +37,7 @@ impl JsonlRows {
         if !self.flat {
             out.extend_from_slice(br#","_airbyte_data":"#);
             data.write_compact(out);
-        } else if members.is_empty() || members.iter().any(|(key, _)| is_metadata(&key.decoded())) {
+        } else if is_empty(data) || members.iter().any(|(key, _)| is_metadata(&key.decoded())) {
             write_renaming(members, out);
         } else {
             let brace = out.len();
@@ -51,6 +51,11 @@ impl JsonlRows {
 
 fn meta_members(ids: SyncIds, meta: &str) -> String {
     format!(r#","_airbyte_meta":{meta},"_airbyte_generation_id":{}"#, ids.generation)
+}
+
+#[inline]
+fn is_empty(object: Span) -> bool {
+    object.bytes[1..].trim_ascii_start() == b"}"
 }
 
 #[inline]

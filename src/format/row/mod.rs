@@ -2,7 +2,7 @@
 //!
 //! Rows of JSONL and CSV are lines of text. Avro and Parquet share one binary row, which `layout` describes and a
 //! `RowEncoder` assembles. Values reach it from a source that follows the stream's `Plan`. The source for JSON is `walk`,
-//! with `fast_path` and `reorder`. A source for another wire format needs only `plan`, `layout` and `encode`.
+//! with `fast_path` and `reorder`. The other source is `protobuf`.
 
 pub mod csv;
 pub mod encode;
@@ -11,6 +11,7 @@ pub mod jsonl;
 pub mod layout;
 pub mod metadata;
 pub mod plan;
+pub mod protobuf;
 mod quoting;
 mod reorder;
 pub mod walk;

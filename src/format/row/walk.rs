@@ -18,6 +18,8 @@ pub struct Walker<'a> {
     pub watched: Vec<(usize, Span<'a>)>,
     /// Where in the input the record starts.
     record_start: usize,
+    /// The bytes of the record that lie outside the cursor's input.
+    other_bytes: usize,
     /// The runs that were written so far, of every object that is open.
     runs: Vec<Run>,
     /// Set at the first repeated key, whose object is then walked again. From there on each member is a run of its own.
@@ -30,10 +32,32 @@ impl<'a> Walker<'a> {
     /// Forgets the last record. The next one starts at the cursor.
     #[inline]
     pub fn begin(&mut self, cursor: &Cursor) {
+        self.begin_values(0);
+        self.record_start = cursor.position();
+    }
+
+    /// Forgets the last record. The next one has `size` bytes, and its values come one by one, each with its own cursor.
+    #[inline]
+    pub fn begin_values(&mut self, size: usize) {
         self.row.clear();
         self.undeclared.clear();
         self.watched.clear();
-        self.record_start = cursor.position();
+        (self.record_start, self.other_bytes) = (0, size);
+    }
+
+    /// Makes the walker usable again after an error.
+    pub fn abandon(&mut self) {
+        self.runs.clear();
+        self.row.abandon();
+    }
+
+    /// Like `value`, for a top-level scalar whose text does not live as long as the row.
+    pub fn transient_scalar(&mut self, node: &Node, scalar: Span) {
+        let mut walker = Walker::default();
+        std::mem::swap(&mut walker.row.columns, &mut self.row.columns);
+        walker.any_value(node, &mut Cursor::new(scalar.bytes)).expect("a span is valid JSON");
+        std::mem::swap(&mut walker.row.columns, &mut self.row.columns);
+        self.row.adopt_notes(&walker.row);
     }
 
     /// Walks the object whose brace `peek` returned.
@@ -209,7 +233,7 @@ impl<'a> Walker<'a> {
         let array = self.row.begin_array(branch);
         let mut more = cursor.enter(b']')?;
         while more {
-            if self.row.begin_item(item_cells, cursor.position() - self.record_start) {
+            if self.row.begin_item(item_cells, cursor.position() - self.record_start + self.other_bytes) {
                 self.value(items, cursor)?;
             } else {
                 // The row will be refused, but the line must still be checked to its end.

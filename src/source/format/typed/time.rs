@@ -5,6 +5,7 @@ pub use arrow::datatypes::TimeUnit as Unit;
 use chrono::{DateTime, Datelike, Offset, TimeZone};
 
 use crate::bytes::window;
+use crate::json::{open_date, two_digits};
 use crate::source::record::value;
 
 const DAY: i64 = 86_400;
@@ -71,11 +72,13 @@ impl Timestamp {
         let wall = seconds + i64::from(east);
         open_date(out, wall.div_euclid(DAY));
         let second = wall.rem_euclid(DAY) as u32;
-        let ([h0, h1], [m0, m1], [s0, s1]) = (pair(second / 3600), pair(second / 60 % 60), pair(second % 60));
+        let ([h0, h1], [m0, m1], [s0, s1]) =
+            (two_digits(second / 3600), two_digits(second / 60 % 60), two_digits(second % 60));
         out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
         fraction(out, nanos, self.is_padded.then_some(self.unit));
         if self.is_zoned() {
-            let ([h0, h1], [m0, m1]) = (pair(east.unsigned_abs() / 3600), pair(east.unsigned_abs() / 60 % 60));
+            let ([h0, h1], [m0, m1]) =
+                (two_digits(east.unsigned_abs() / 3600), two_digits(east.unsigned_abs() / 60 % 60));
             out.extend_from_slice(&[if east < 0 { b'-' } else { b'+' }, h0, h1, b':', m0, m1]);
         }
         out.push(b'"');
@@ -102,10 +105,10 @@ pub fn write_time(out: &mut Vec<u8>, ticks: i64, unit: Unit) {
     let (seconds, nanos) = split(ticks.saturating_abs(), unit);
     out.extend_from_slice(if ticks < 0 { b"\"-" } else { b"\"" });
     match seconds / 3600 {
-        hours @ ..100 => out.extend_from_slice(&pair(hours as u32)),
+        hours @ ..100 => out.extend_from_slice(&two_digits(hours as u32)),
         hours => value::integer(out, hours),
     }
-    let ([m0, m1], [s0, s1]) = (pair((seconds / 60 % 60) as u32), pair((seconds % 60) as u32));
+    let ([m0, m1], [s0, s1]) = (two_digits((seconds / 60 % 60) as u32), two_digits((seconds % 60) as u32));
     out.extend_from_slice(&[b':', m0, m1, b':', s0, s1]);
     fraction(out, nanos, None);
     out.push(b'"');
@@ -133,34 +136,6 @@ fn split(ticks: i64, unit: Unit) -> (i64, u32) {
     }
 }
 
-/// The opening quote and the date. A year outside 0 to 9999 has a sign.
-#[inline(always)]
-fn open_date(out: &mut Vec<u8>, days: i64) {
-    let (year, month, day) = civil(days);
-    if (0..10_000).contains(&year) {
-        let ([y0, y1], [y2, y3]) = (pair(year as u32 / 100), pair(year as u32 % 100));
-        out.extend_from_slice(&[b'"', y0, y1, y2, y3]);
-    } else {
-        out.extend_from_slice(format!("\"{year:+05}").as_bytes());
-    }
-    let ([m0, m1], [d0, d1]) = (pair(month), pair(day));
-    out.extend_from_slice(&[b'-', m0, m1, b'-', d0, d1]);
-}
-
-/// The Gregorian year, month and day. Years are counted from March, which puts a leap day last.
-#[inline(always)]
-fn civil(days: i64) -> (i64, u32, u32) {
-    const FOUR_CENTURIES: i64 = 146_097;
-    const FOUR_YEARS: u32 = 1_461;
-    const MARCH_OF_YEAR_0: i64 = -719_468;
-    let quarters = 4 * (days - MARCH_OF_YEAR_0) + 3;
-    let (century, in_century) = (quarters.div_euclid(FOUR_CENTURIES), quarters.rem_euclid(FOUR_CENTURIES) as u32 | 3);
-    let (year, day_of_year) = (100 * century + i64::from(in_century / FOUR_YEARS), in_century % FOUR_YEARS / 4);
-    // Any five months from March on have 153 days.
-    let (month, day) = ((5 * day_of_year + 2) / 153, (5 * day_of_year + 2) % 153 / 5 + 1);
-    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
-}
-
 #[inline(always)]
 fn fraction(out: &mut Vec<u8>, nanos: u32, padded_to: Option<Unit>) {
     let digits = match padded_to {
@@ -171,35 +146,8 @@ fn fraction(out: &mut Vec<u8>, nanos: u32, padded_to: Option<Unit>) {
         _ if nanos.is_multiple_of(1000) => 6,
         _ => 9,
     };
-    let ([a, b], [c, d]) = (pair(nanos / 10_000_000), pair(nanos / 100_000 % 100));
-    let ([e, f], [g, h]) = (pair(nanos / 1000 % 100), pair(nanos / 10 % 100));
+    let ([a, b], [c, d]) = (two_digits(nanos / 10_000_000), two_digits(nanos / 100_000 % 100));
+    let ([e, f], [g, h]) = (two_digits(nanos / 1000 % 100), two_digits(nanos / 10 % 100));
     out.extend_from_slice(&[b'.', a, b, c, d, e, f, g, h, b'0' + (nanos % 10) as u8]);
     out.truncate(out.len() - 9 + digits);
-}
-
-#[inline(always)]
-fn pair(number: u32) -> [u8; 2] {
-    const PAIRS: [[u8; 2]; 128] = {
-        let (mut pairs, mut number) = ([[0; 2]; 128], 0);
-        while number < 100 {
-            pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
-            number += 1;
-        }
-        pairs
-    };
-    PAIRS[number as usize % PAIRS.len()]
-}
-
-#[cfg(test)]
-mod tests {
-    use chrono::{Datelike, NaiveDate};
-
-    #[test]
-    fn dates_agree_with_the_calendar_library() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for days in (-150_000..150_000).chain((0..50_000).map(|_| rng.i32(-90_000_000..90_000_000))) {
-            let date = NaiveDate::from_epoch_days(days).unwrap();
-            assert_eq!(super::civil(days.into()), (date.year().into(), date.month(), date.day()));
-        }
-    }
 }
