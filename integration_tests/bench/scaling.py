@@ -278,7 +278,7 @@ def stages(destination: Destination) -> None:
                 ["perf", "script", "-i", samples, "-F", "comm,ip,sym"], text=True
             ).splitlines()
         seconds = {thread: sum(line.split()[0] == thread for line in lines) / 1000 for thread in THREADS}
-        codec = sum("snap::" in line or "sirocco::" in line for line in lines) / 1000
+        codec = sum(any(name in line for name in ("snap::", "sirocco::", "format::lz::")) for line in lines) / 1000
         shares = " | ".join(f"{part / sum(seconds.values()):.0%}" for part in (*seconds.values(), codec))
         floor = (outside + seconds["input"] + seconds["upload"] + codec) / len(os.sched_getaffinity(0))
         print(f"| {name}, {format} | {shares} | {floor:.2f} s | {plain.seconds:.2f} s |", flush=True)

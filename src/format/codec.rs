@@ -1,13 +1,15 @@
 //! The compression codecs of gzip files, Avro blocks and Parquet pages.
 //!
-//! Deflate comes from `sirocco`, a young library, and nothing on the way to the bucket unpacks its output. So `Cargo.toml` pins one
-//! release, and a test here reads that release's output back with zlib.
+//! Gzipped rows, and prose under Snappy, go to `lz`. All other deflate comes from `sirocco`. That is a young library,
+//! and nothing on the way to the bucket unpacks its output. So `Cargo.toml` pins one release, and a test here reads that
+//! release's output back with zlib.
 
 use std::io::{self, Write};
 
 use bytes::Bytes;
 use sirocco::deflate::{self, Flush, Level};
 
+use super::lz::{self, DeflateEncoder, SnappyEncoder};
 use super::pool::Pool;
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
@@ -51,6 +53,8 @@ struct Workspace {
     output: Vec<u8>,
     deflate: Option<deflate::Encoder>,
     snappy: Option<snap::raw::Encoder>,
+    row_deflate: Option<DeflateEncoder>,
+    prose_snappy: Option<SnappyEncoder>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
@@ -115,6 +119,19 @@ impl Compressor {
         Ok(compressor.into_output(len))
     }
 
+    /// Like `deflate_piece` at `GZIP_LEVEL`, and faster on rows of text.
+    pub(super) fn deflate_rows(rows: &[u8]) -> Result<Bytes> {
+        // Our encoder spends over 100 bytes on its codes, which is too much for a few rows.
+        if rows.len() < 64 * KIB {
+            return Self::deflate_piece(rows, GZIP_LEVEL);
+        }
+        let mut compressor = Self::default();
+        let Workspace { output, row_deflate, .. } = &mut compressor.workspace;
+        let output = at_least(DeflateEncoder::room_for(rows.len()), output);
+        let len = row_deflate.get_or_insert_default().compress(rows, output);
+        Ok(compressor.into_output(len))
+    }
+
     /// A huge record's output is handed over whole, since a copy would hold it twice.
     fn into_output(mut self, len: usize) -> Bytes {
         let output = &mut self.workspace.output;
@@ -138,11 +155,15 @@ impl Drop for Compressor {
 
 impl Workspace {
     fn compress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> io::Result<&'a [u8]> {
-        let Self { output, snappy, zstd, .. } = self;
+        let Self { output, snappy, prose_snappy, zstd, .. } = self;
         let len = match codec {
             Codec::None => return Ok(input),
             Codec::Deflate { level } => return self.deflate(input, sirocco::Format::Deflate, level, Flush::Finish),
             Codec::Gzip => return self.deflate(input, sirocco::Format::Gzip, GZIP_LEVEL, Flush::Finish),
+            Codec::Snappy if lz::is_prose(input) => {
+                let output = at_least(SnappyEncoder::room_for(input.len()), output);
+                prose_snappy.get_or_insert_default().compress(input, output)
+            }
             Codec::Snappy => {
                 let output = at_least(snap::raw::max_compress_len(input.len()), output);
                 snappy.get_or_insert_with(snap::raw::Encoder::new).compress(input, output)?
@@ -225,29 +246,14 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-
-    /// Noise, runs, few symbols, and copies from near and from the edge of deflate's window.
-    fn mixed_input(rng: &mut fastrand::Rng) -> Vec<u8> {
-        let (mut input, len) = (Vec::new(), rng.usize(..300_000) >> rng.u8(..14));
-        while input.len() < len {
-            let count = 1 + (rng.usize(..70_000) >> rng.u8(..16));
-            let distance = if rng.bool() { rng.usize(1..300) } else { rng.usize(32_760..32_776) };
-            match rng.u8(..4) {
-                0 => input.extend((0..count).map(|_| rng.u8(..))),
-                1 => input.extend(std::iter::repeat_n(rng.u8(..), count)),
-                2 => input.extend((0..count).map(|_| rng.u32(..).leading_zeros() as u8)),
-                _ if distance <= input.len() => (0..count).for_each(|_| input.push(input[input.len() - distance])),
-                _ => {}
-            }
-        }
-        input
-    }
+    use crate::format::lz::tests::mixed_input;
 
     #[test]
     fn zlib_reads_back_what_deflate_wrote_at_every_level() {
         let (mut rng, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
         for round in 0..100 {
-            let (first, last, level) = (mixed_input(&mut rng), mixed_input(&mut rng), round % 10);
+            let [first, last] = [(); 2].map(|()| mixed_input(rng.usize(..300_000) >> rng.u8(..14), &mut rng));
+            let level = round % 10;
             let mut stream = Compressor::deflate_piece(&first, level).unwrap().to_vec();
             stream.extend(compressor.compress(Codec::Deflate { level }, &last).unwrap());
             let mut read = Vec::new();

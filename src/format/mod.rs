@@ -13,6 +13,7 @@ mod compiled;
 mod container;
 mod encoder;
 mod framer;
+mod lz;
 mod options;
 mod pool;
 mod row;

@@ -36,7 +36,7 @@ impl Container {
             Self::Gzip => {
                 let mut crc = gzip::Crc::default();
                 for chunk in chunks {
-                    bytes.push(gzip::compress_piece(&chunk.bytes.into_contiguous()?, &mut crc)?);
+                    bytes.push(gzip::compress_rows(&chunk.bytes.into_contiguous()?, &mut crc)?);
                 }
                 BatchSummary::Gzip(crc)
             }

@@ -20,6 +20,11 @@ pub struct Crc {
 }
 
 impl Crc {
+    fn update(&mut self, input: &[u8]) {
+        self.hasher.update(input);
+        self.len += input.len() as u64;
+    }
+
     /// Takes in the input of a later piece.
     pub fn combine(&mut self, later: &Self) {
         self.hasher.combine(&later.hasher);
@@ -29,9 +34,14 @@ impl Crc {
 
 /// Deflate blocks that end on a byte boundary and are not final. `crc` takes in the input.
 pub fn compress_piece(input: &[u8], crc: &mut Crc) -> Result<Bytes> {
-    crc.hasher.update(input);
-    crc.len += input.len() as u64;
+    crc.update(input);
     Compressor::deflate_piece(input, GZIP_LEVEL)
+}
+
+/// The same for rows of JSONL or CSV.
+pub(in crate::format) fn compress_rows(rows: &[u8], crc: &mut Crc) -> Result<Bytes> {
+    crc.update(rows);
+    Compressor::deflate_rows(rows)
 }
 
 /// An empty final block, then the checksum and the length.
