@@ -15,7 +15,7 @@ Row = dict[str, Any]
 
 def read_file(path: Path) -> list[Row]:
     if path.suffix == ".parquet":
-        return pyarrow.parquet.read_table(path).to_pylist()
+        return pyarrow.parquet.read_table(path, page_checksum_verification=True).to_pylist()
     if path.suffix == ".avro":
         with path.open("rb") as container:
             return [row for row in fastavro.reader(container) if isinstance(row, dict)]

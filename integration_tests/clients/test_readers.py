@@ -5,6 +5,7 @@ import random
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from importlib.resources import files
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -232,6 +233,26 @@ def test_a_filter_that_skips_pages_finds_every_row(engine, lake):
     load(engine, lake, PARQUET | {"page_size_kb": 8}, properties, rows)
     assert engine.query("SELECT id, tag, list FROM events WHERE id BETWEEN 20990 AND 21010") == rows[20990:21011]
     assert engine.query("SELECT id, tag, list FROM events WHERE tag = 't07'") == rows[7000:8000]
+
+
+def test_the_page_index_spares_spark_most_of_a_file(engine, lake):
+    if not isinstance(engine, Spark):
+        pytest.skip("DuckDB 1.4 skips only whole row groups")
+    rng = random.Random(1)
+    rows = [{"id": id, "text": rng.randbytes(50).hex()} for id in range(200_000)]
+    load(engine, lake, PARQUET, {"id": INTEGER, "text": STRING}, rows)
+    counters = Path(f"/proc/{engine.session.sparkContext._jvm.ProcessHandle.current().pid()}/io")
+
+    def bytes_read(uses_index):
+        engine.session.conf.set("parquet.filter.columnindex.enabled", uses_index)
+        before = int(counters.read_text().split()[1])
+        assert engine.query("SELECT id, text FROM events WHERE id BETWEEN 70000 AND 70099") == rows[70000:70100]
+        return int(counters.read_text().split()[1]) - before
+
+    # The first two queries also read Spark's own classes.
+    *_, without_index, with_index = map(bytes_read, [False, True] * 2)
+    print(f"{without_index:,} bytes without the page index, and {with_index:,} with it")
+    assert with_index < without_index / 5
 
 
 def test_names_in_other_scripts_can_be_queried(engine, lake):
