@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ Format = str | dict[str, Any]
 class Outcome:
     code: int
     messages: list[dict]
+    discovery_warnings: list[str] = field(default_factory=list)
 
     def of(self, kind: str) -> list[Any]:
         return [message[kind.lower()] for message in self.messages if message["type"] == kind]
@@ -72,7 +73,13 @@ class Files:
         discovered = self.discover(format, **settings)
         if discovered.code != 0:
             return discovered
+        return self.read_with(discovered)
+
+    def read_with(self, discovered: Outcome) -> Outcome:
+        """Reads the files as they are now, with the catalog of an earlier discovery."""
         [stream] = discovered.of("CATALOG")[0]["streams"]
         catalog = {"streams": [{"stream": stream, "sync_mode": "incremental", "destination_sync_mode": "append"}]}
         (self.folder / "catalog.json").write_text(json.dumps(catalog))
-        return self.run("read", "--catalog", "catalog.json")
+        outcome = self.run("read", "--catalog", "catalog.json")
+        outcome.discovery_warnings = discovered.warnings
+        return outcome

@@ -132,6 +132,11 @@ def test_illegal_names_and_defaults_do_not_keep_a_file_from_being_read(files: Fi
     assert files.read("avro").rows == [{"first name": 7}]
 
 
+def test_a_date_of_64_bits_does_not_overflow(files: Files) -> None:
+    assemble(files, record("row", v=logical("int", "date")), long(1) + sized(long(2**62)))
+    assert files.read("avro").rows[0]["v"].startswith("+")
+
+
 def test_arrays_in_several_runs_that_state_their_size(files: Files) -> None:
     runs = long(-2) + sized(long(1) + long(2)) + long(1) + long(3) + long(0)
     assemble(files, record("row", v={"type": "array", "items": "int"}), long(1) + sized(runs))

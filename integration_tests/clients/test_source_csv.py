@@ -54,6 +54,7 @@ def test_what_duckdb_wrote_keeps_its_types(files):
         "id;city\r\n1;Köln\r\n2;a, b",
         'id, city\n1, Köln\n2, "a, b"\n',
         '"id", "city"\n"1", "Köln"\n2,"a, b"\n',
+        'id,city\n "1" ,Köln\n2,  "a, b"\n',
         "id|city\n1|Köln\n2|a, b\n",
         "sep=:\r\nid:city\r\n1:Köln\r\n2:a, b\r\n",
         '\n,,\n id , city ,,\n1,Köln,,\n\n \n,,,\n2,"a, b"\n,\n',
@@ -86,10 +87,9 @@ def test_encodings_go_by_pythons_names(files, encoding):
         ("Sales,,\nMade today,,\nname,2025,2026\nx,1,2\n", {"delimiter": ","}, ["`skip_rows_before_header` to 2"]),
         ("id;city\n1;x\n", {"delimiter": ","}, ["`;`", "`delimiter`"]),
         ("a,b;c\n1,2;3\n", {}, ["`,`", "`;`", "`delimiter`"]),
-        ("id,,city\n1,2,3\n", {}, ["column 2 has no name"]),
-        ("id,id\n1,2\n", {}, ["columns 1 and 2"]),
+        (",2025,,2026,\nshop,in,out,in,out\nx,1,2,3,4\n", {}, ["`skip_rows_before_header` to 1"]),
         ("id,city\n1,x\n\n2\n", {}, ["line 4", "`ignore_errors_on_fields_mismatch`"]),
-        ("id,city,\n1,x,hidden\n", {}, ["line 2"]),
+        ("id,city\n1,x,hidden\n", {}, ["line 2"]),
         ('id,city\n1,"hidden\n2,"y"\n', {}, ["line 2", "`quote_char`"]),
         ('id,city\n1,x\n2,"hidden\n3,z\n', {}, ["line 3", "`quote_char`"]),
     ],
@@ -186,9 +186,9 @@ def test_cells_are_cast_to_the_given_types_and_misfits_stay_text(files):
     outcome = read(files, content, {"input_schema": types})
     assert outcome.rows == [
         {"i": 7, "n": 0.5, "o": {"k": 1}, "a": [1]},
-        {"i": int("9" * 30), "n": "x", "o": "[]", "a": ""},
+        {"i": int("9" * 30), "n": "x", "o": "[]", "a": None},
     ]
-    assert "3 value(s)" in outcome.warnings[0]
+    assert "2 value(s)" in outcome.warnings[0]
 
 
 def test_a_leading_zero_past_the_sample_is_not_lost(files):

@@ -124,8 +124,14 @@ def test_markdown_gives_a_row_for_each_block(files, newline, encoding):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b">" * 100_000, "nested over 32 deep"), (b"x" * (9 << 20), "over 8 MiB"), (b"\ncaf\xe9", "line 2 is not UTF-8")],
-    ids=["deep", "large", "cp1252"],
+    [
+        (b">" * 100_000, "nested over 32 deep"),
+        (b"x" * (9 << 20), "over 8 MiB"),
+        (b"- a\n" * 400_001, "400000 lines or elements"),
+        (b"- - - a\n" * 100_000, "400000 lines or elements"),
+        (b"\ncaf\xe9", "line 2 is not UTF-8"),
+    ],
+    ids=["deep", "large", "lines", "elements", "cp1252"],
 )
 def test_markdown_is_refused_with_its_cause(files, content, cause):
     files.path("a.md").write_bytes(content)

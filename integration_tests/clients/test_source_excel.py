@@ -209,6 +209,66 @@ def test_the_first_visible_sheet_with_cells_is_read_unless_one_is_named(read):
     assert "no sheet `Q3`, only `Lists`, `Blank`, `Data`, `Q2`" in read(*sheets, sheet_name="Q3").error
 
 
+ORDERS = [["id", "amount"], [11, 30]]
+
+
+def test_a_cover_sheet_is_passed_over_at_discovery(read):
+    for cover in [Sheet([["Exported by the till"], ["Spring"]], "Sheet1"), Sheet([["By:", "Ann"], ["On:", "May"]], "A")]:
+        outcome = read(cover, Sheet(ORDERS, "Orders"))
+        assert outcome.rows == [{"id": 11, "amount": 30}] and f"and not {cover.name}." in outcome.warnings[0]
+
+
+def test_the_sheet_with_most_of_the_catalogs_columns_is_read_and_the_first_on_a_tie(read):
+    settings = {"input_schema": '{"id": "integer", "amount": "integer", "absent": "string"}'}
+    sheets = [["id", "x", "y"], [1, 2, 3]], ORDERS[:1], [["ID", "amount"], [11, 30]], [["id", "amount"], [0, 0]]
+    named = [Sheet(rows, f"S{index}") for index, rows in enumerate(sheets)]
+    assert read(*named, settings=settings).rows == [{"id": 11, "amount": 30}]
+
+
+def test_a_workbook_without_the_catalogs_columns_fails(read):
+    settings = {"input_schema": '{"id": "integer"}', "validation_policy": "Skip Record"}
+    for name in [None, "Data", "*"]:
+        outcome = read([["secret"], ["x"]], settings=settings, sheet_name=name)
+        assert "sheet `Data` names none of the catalog's columns" in outcome.error and "secret" not in outcome.error
+
+
+def test_a_title_on_the_best_sheet_is_not_a_reason_to_read_another(read):
+    sheets = Sheet([["id", "note"], [1, "x"]], "Notes"), Sheet([["Spring"], *ORDERS, [12, 31]], "Orders")
+    error = read(*sheets, settings={"input_schema": '{"id": "integer", "amount": "integer"}'}).error
+    assert "sheet `Orders`" in error and "`skip_rows_before_header` to 1" in error
+
+
+def test_a_star_reads_every_visible_sheet_under_its_name(read):
+    south = Sheet([["amount", "id"], [5, 12]], "South")
+    sheets = Sheet(ORDERS, "North"), Sheet([], "Blank"), Sheet(ORDERS, "Old", hidden=True), south
+    outcome = read(*sheets, sheet_name="*", settings={"read_columns": ["id"]})
+    records = [record["data"] for record in outcome.of("RECORD")]
+    assert [(data["_ab_source_file_sheet"], data["id"]) for data in records] == [("North", 11), ("South", 12)]
+    assert not outcome.warnings
+
+
+def test_a_sheet_without_a_header_gets_a_warning_and_can_be_given_one(read):
+    sheet = [[11, "Kettle", date(2026, 3, 4)], [12, "Lamp", date(2026, 3, 5)]]
+    assert "`header_definition`" in read(sheet).warnings[0]
+    given = {"header_definition_type": "User Provided", "column_names": ["id", "name", "day"]}
+    assert [row["id"] for row in read(sheet, header_definition=given).rows] == [11, 12]
+
+
+def test_a_row_of_totals_gets_a_warning(read):
+    for total in [["Total", 5], [None, 5]]:
+        assert "totals" in read([["name", "count"], ["a", 2], ["b", 3], total]).warnings[0]
+
+
+def test_numbers_in_text_follow_the_rules_of_csv_and_stored_numbers_keep_their_value(read):
+    sheet = [["price", "count"], [1.125, 1], ["1.250", 2], ["3,50", "n/a"]]
+    warnings = " ".join(read(sheet).discovery_warnings)
+    assert all(words in warnings for words in ["(`price`)", "`decimal_separator`", "(`count`)", "`null_values`"])
+    rows = read(sheet, decimal_separator=",", null_values=["n/a"]).rows
+    assert rows == [{"price": 1.125, "count": 1}, {"price": 1250, "count": 2}, {"price": 3.5, "count": None}]
+    rows = read(sheet, decimal_separator=",", settings={"input_schema": '{"price": "integer"}'}).rows
+    assert [row["price"] for row in rows] == ["1.125", 1250, "3,50"]
+
+
 def test_a_large_sheet_and_many_small_ones_keep_their_order(files):
     with_openpyxl(files.path("00.xlsx"), [Sheet([["id"], *([index] for index in range(40_000))])])
     for index in range(1, 20):

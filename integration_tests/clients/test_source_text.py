@@ -59,7 +59,7 @@ def test_a_column_that_comes_after_the_sample_is_not_lost(files):
         "{",
         "[3]",
         '{\n "id": 3,',
-        '{"id": 3,\n "x": NaN,\n "items": [\n  {"id": 4}\n ]\n}',
+        '{"id": 3,\n "x": nil,\n "items": [\n  {"id": 4}\n ]\n}',
         '{"id": 3},',
         '{\n  "id": hidden,\n  "x": [\n    {"id": 3}\n  ]\n}',
     ],
@@ -73,7 +73,7 @@ def test_a_bad_json_row_is_named_or_skipped_alone(files, bad):
 
 
 def test_a_bad_object_among_others_on_its_line_is_skipped_alone_or_fails(files):
-    assert read(files, '{"id":1}{"id":NaN}{"id":2}{"id":3{"id":4}', **SKIP).rows == [{"id": 1}, {"id": 2}, {"id": 4}]
+    assert read(files, '{"id":1}{"id":nil}{"id":2}{"id":3{"id":4}', **SKIP).rows == [{"id": 1}, {"id": 2}, {"id": 4}]
     assert "cannot be told" in read(files, '{"id":1}{"id":"x}{"id":2}{"id":3}', **SKIP).error
 
 
@@ -89,11 +89,10 @@ def test_a_bad_item_of_an_array_is_skipped_only_if_its_end_is_clear(files):
         ('[{"id": 1}]\n[{"id": 2}]', "more follows"),
         ('{"id": 1}\n{"id": ' + "[" * 1_000_000, "nested over 256"),
         ("id,name\n1,x\n", "`filetype`"),
-        ('{"id": -Infinity}', "NaN or Infinity"),
         ('{"id": 1 "x": 2}', "at column 10"),
         ('{"id": "é"}'.encode("cp1252"), "`encoding`"),
     ],
-    ids=["open", "two", "deep", "csv", "nan", "comma", "encoding"],
+    ids=["open", "two", "deep", "csv", "comma", "encoding"],
 )
 def test_json_that_cannot_be_read_says_why(files, content, cause):
     assert cause in read(files, content).error

@@ -109,6 +109,7 @@ def test_the_mark_decides_the_encoding_then_the_option_then_the_declaration(file
         ("<t>\n<r>" + "x" * (33 << 20), "line 2 starts an element of over 32 MiB"),
         ("<t><!--" + "x" * (33 << 20), "over 32 MiB"),
         ("<t><r>" + "<a/>" * 2_000_001, "2000000 parts"),
+        ("<t><r><wide>" + "".join(f"<a{n}/>" for n in range(100_001)) + "</wide></r></t>", "100000 differently named"),
     ],
     ids=lambda value: str(value[:30]),
 )

@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 use super::config::{SchemaSource, StreamConfig};
 use super::context::Source;
 use super::fetch::DownloadQueue;
-use super::listing;
-use super::listing::Files;
-use super::record::schema::{Columns, JsonType, add_column, nullable};
+use super::format::Discovery;
+use super::listing::{self, Files};
+use super::record::schema::{Columns, JsonType, all_nullable, nullable};
 use super::record::{DISCOVERED_COLUMNS, FILE_COLUMNS};
 use crate::error::{Error, Failure, Result};
 use crate::protocol::output;
@@ -19,12 +19,15 @@ use crate::store::Entry;
 /// The members of an archive that are looked at.
 const MAX_MEMBERS: usize = 10;
 
+/// Shows a warning to the user.
+type Warn = fn(&str);
+
 pub fn run(source: &Source) -> Result<()> {
     let streams: Vec<_> = source.config.streams.iter().collect();
     let describe = |(stream, files): (&&StreamConfig, Result<Files>)| {
         let mut described = json!({
             "name": stream.name,
-            "json_schema": json_schema(source, stream, &files?)?,
+            "json_schema": json_schema(source, stream, &files?, output::warn)?,
             "supported_sync_modes": ["full_refresh", "incremental"],
             "source_defined_cursor": true,
             "default_cursor_field": [FILE_COLUMNS[0]],
@@ -41,7 +44,7 @@ pub fn run(source: &Source) -> Result<()> {
     Ok(())
 }
 
-pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>]) -> Result<Value> {
+pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>], warn: Warn) -> Result<Value> {
     let object = |columns: Columns| json!({"type": "object", "properties": Map::from_iter(columns)});
     let file_columns = FILE_COLUMNS.map(|name| (name.into(), JsonType::String.schema()));
     let found = match (&stream.schema, stream.format.fixed_columns()) {
@@ -50,10 +53,12 @@ pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>])
         (SchemaSource::Given(given), _) => Some(given.clone()),
         (_, Some(fixed)) => Some(all_nullable(fixed)),
         _ if files.is_empty() => None,
-        (SchemaSource::Newest(count), _) => Some(infer(source, stream, &files[files.len().saturating_sub(*count)..])?),
+        (SchemaSource::Newest(count), _) => {
+            Some(infer(source, stream, &files[files.len().saturating_sub(*count)..], warn)?)
+        }
         (SchemaSource::FirstFound, _) => {
             let first = files.iter().min_by_key(|file| &file.key).cloned();
-            Some(infer(source, stream, first.as_slice())?)
+            Some(infer(source, stream, first.as_slice(), warn)?)
         }
     };
     let Some(mut columns) = found else {
@@ -61,6 +66,7 @@ pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>])
     };
     let partitions = files.iter().filter(|_| stream.parses_partitions).flat_map(|file| listing::partitions(&file.key));
     columns.extend(partitions.map(|(name, _)| (name, nullable(JsonType::String.schema()))));
+    columns.extend(stream.format.added_column().map(|name| (name.into(), nullable(JsonType::String.schema()))));
     if let Some(wanted) = &stream.read_columns {
         let is_added =
             |name: &str| FILE_COLUMNS.contains(&name) || stream.extra_columns.iter().any(|(extra, _)| extra == name);
@@ -81,33 +87,25 @@ pub fn json_schema(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>])
     Ok(schema)
 }
 
-/// A column that was only ever null is taken as text, which holds whatever comes later.
-fn all_nullable(columns: Columns) -> Columns {
-    let widen = |schema| nullable(if schema == JsonType::Null.schema() { JsonType::String.schema() } else { schema });
-    columns.into_iter().map(|(name, schema)| (name, widen(schema))).collect()
-}
-
 /// A file that cannot be parsed is left out, since a sync will name it anyway.
-fn infer(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>]) -> Result<Columns> {
-    let (mut columns, mut failures) = (Columns::new(), Vec::new());
+fn infer(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>], warn: Warn) -> Result<Columns> {
+    let (mut discovery, mut failures) = (Discovery::default(), Vec::new());
     for file in files {
         let (object, mut members) = (source.object(file, &source.stop), 0);
-        let mut queue =
-            DownloadQueue::new(std::slice::from_ref(&object), stream.format.access(), DownloadQueue::SAMPLE_READ);
-        let result = queue.read_next(&mut |label, input| {
-            stream
-                .format
-                .columns(input)?
-                .into_iter()
-                .for_each(|(name, schema)| add_column(&mut columns, &name, schema));
+        let mut queue = DownloadQueue::new(&[object], stream.format.access(), DownloadQueue::SAMPLE_READ);
+        let result = queue.read_next(&mut |_, input| {
+            let is_member = input.is_member;
+            stream.format.discover(input, &mut discovery)?;
             members += 1;
-            Ok(if label == object.uri || members == MAX_MEMBERS { Break(()) } else { Continue(()) })
+            Ok(if is_member && members < MAX_MEMBERS { Continue(()) } else { Break(()) })
         });
         match result {
             Err(error) if error.failure != Failure::Config => return Err(error),
             result => failures.extend(result.err()),
         }
     }
+    let is_wanted = |name: &str| stream.read_columns.as_ref().is_none_or(|wanted| wanted.iter().any(|own| own == name));
+    let (columns, warnings) = discovery.finish(is_wanted);
     if columns.is_empty() {
         return Err(failures.into_iter().next().unwrap_or_else(|| {
             Error::config(format!(
@@ -116,6 +114,7 @@ fn infer(source: &Source, stream: &StreamConfig, files: &[Arc<Entry>]) -> Result
             ))
         }));
     }
-    failures.iter().for_each(|error| output::warn(&format!("A file was left out of the schema. {error}")));
+    failures.iter().for_each(|error| warn(&format!("A file was left out of the schema. {error}")));
+    warnings.iter().for_each(|warning| warn(&format!("Stream `{}`: {warning}", stream.name)));
     Ok(all_nullable(columns))
 }

@@ -1,17 +1,19 @@
 //! `source-gcs`: objects in, Airbyte messages out. `docs/source-architecture.md` follows a file through the stages.
 //!
 //! The format libraries block, so all of this runs on threads that may block. Only requests run as tasks.
+//!
+//! `fetch`, `format` and `record` are public for the fuzz targets, which run a format on bytes in memory.
 
 mod config;
 mod context;
 mod discover;
-mod fetch;
-mod format;
+pub mod fetch;
+pub mod format;
 mod listing;
 mod post_sync;
 mod preview;
 mod read;
-mod record;
+pub mod record;
 mod scan;
 mod state;
 mod sync;

@@ -85,10 +85,18 @@ async fn back_up(store: &dyn Store, folder: &str, file: &Entry) -> Result<bool> 
     }
 }
 
+/// The name of the file that a key is a backup of. `None` unless the key ends in a version as `back_up` writes it.
+///
+/// A version is a time in microseconds, and so is a generation in practice. A person's own `report.v2` has far fewer digits.
+fn original_name<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
+    let (name, version) = key.strip_prefix(folder)?.rsplit_once(".v")?;
+    (version.len() == 16 && version.bytes().all(|byte| byte.is_ascii_digit())).then_some(name)
+}
+
+/// Deletes only what this stream can have written: backups of files that its filters take.
 async fn expire(store: &dyn Store, stream: &StreamConfig, folder: &str, retention: TimeDelta) {
     let is_expired = |entry: &Entry| {
-        let version = entry.key.rsplit_once(".v").map(|(_, version)| version);
-        version.is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        original_name(folder, &entry.key).is_some_and(|name| stream.filter.takes_name(name))
             && entry.modified.is_some_and(|modified| modified < Utc::now() - retention)
     };
     let verb = "deleted from the backup";

@@ -57,7 +57,7 @@ pub fn preview(source: &Source, only: Option<&str>) -> Result<()> {
         if files.is_empty() {
             return Err(no_files(stream));
         }
-        let schema = discover::json_schema(source, stream, &files);
+        let schema = discover::json_schema(source, stream, &files, show_warning);
         files.retain(|file| stream.filter.is_in_shard(file));
         let bytes = indicatif::BinaryBytes(files.iter().map(|file| file.size).sum());
         let describe = |file: &Arc<Entry>| vec![file.key.clone(), file.size.to_string(), listing::timestamp(file)];
@@ -146,9 +146,16 @@ fn cell(value: &RawValue) -> String {
     }
 }
 
+fn show_warning(warning: &str) {
+    drop(writeln!(std::io::stdout(), "{}\n", harmless(warning)));
+}
+
+/// A file's text must not drive the terminal.
+fn harmless(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
 fn show(title: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) {
-    // A file's text must not drive the terminal.
-    let harmless = |text: &str| text.replace(char::is_control, "\u{fffd}");
     let mut table = Table::new();
     table.load_preset(presets::UTF8_FULL_CONDENSED).set_content_arrangement(ContentArrangement::Dynamic);
     table.set_header(header.iter().map(|name| harmless(name)));

@@ -18,7 +18,7 @@ use crate::store::gcs::encode_path;
 
 pub enum Event<'a> {
     /// With the name of their file.
-    Records(&'a str, Chunk),
+    Records(&'a str, Box<Chunk>),
     /// Every record of the next file has been given.
     FileEnd,
 }
@@ -61,7 +61,7 @@ impl Scan<'_> {
                     Step::Chunks(label, chunks) => {
                         for chunk in chunks {
                             let chunk = chunk.map_err(|error| objects[done].explain(&label, error))?;
-                            if take(Event::Records(&label, chunk))?.is_break() {
+                            if take(Event::Records(&label, chunk.into()))?.is_break() {
                                 return Ok(());
                             }
                         }

@@ -113,7 +113,9 @@ impl<'a> StreamSync<'a> {
         }
         let mut warnings = Warnings::default();
         let result = self.read_unread(&mut progress, &mut warnings);
-        warnings.report(&self.stream.name);
+        for warning in warnings.into_messages() {
+            output::warn(&format!("Stream `{}`: {warning}", self.stream.name));
+        }
         self.has_caught_up |= progress.with_status(FileStatus::Unread).next().is_none();
         if self.follows && (self.files > self.checkpoint.2 || (is_first && starts_here)) {
             self.send_state(&progress);
@@ -145,7 +147,7 @@ impl<'a> StreamSync<'a> {
                     }
                     output::send_lines(&chunk.lines);
                     self.records += chunk.records;
-                    warnings.add(file, chunk.warnings);
+                    warnings.merge(file, chunk.warnings);
                 }
                 Event::FileEnd => {
                     places.next().into_iter().for_each(|at| progress.statuses[at] = FileStatus::Read);
@@ -168,8 +170,12 @@ impl<'a> StreamSync<'a> {
         // COMPLETE lets a destination replace what it had, so a full refresh must have read everything.
         let is_whole = self.has_caught_up || (self.follows && self.is_incremental);
         let result = result.and_then(|()| if is_whole { Ok(()) } else { Err(interrupted()) });
+        // No later attempt can resume from the state of such a full refresh, and a destination takes it for progress.
+        let is_state_useless = result.is_err() && !self.is_incremental && self.sync_id.is_none();
         if let Some(progress) = self.progress.take() {
-            self.send_state(&progress);
+            if !is_state_useless {
+                self.send_state(&progress);
+            }
             output::info(&format!(
                 "Stream `{}`: read {} record(s) from {} file(s).",
                 self.stream.name, self.records, self.files

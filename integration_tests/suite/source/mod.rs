@@ -1,6 +1,5 @@
 //! The guarantees of `source-gcs` that hold for every format, by topic.
 
-mod after_sync;
 mod archives;
 mod check;
 mod columns;
@@ -9,6 +8,7 @@ mod credentials;
 mod discover;
 mod downloads;
 mod follow;
+mod post_sync;
 mod preview;
 mod projection;
 mod selection;

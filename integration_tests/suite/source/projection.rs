@@ -66,7 +66,7 @@ fn later_groups_are_asked_for_before_the_first_has_come() {
 
 #[test]
 fn a_file_whose_columns_are_all_wanted_is_checked_against_its_checksum() {
-    concurrently(sources_of(1, 200_001, 2), |(source, values)| {
+    concurrently(sources_of(1, 29_000, 10), |(source, values)| {
         // The fault flips the middle bit of a reply. That is inside a value, so only the checksum can show it.
         let mut fault = Some(Fault::CorruptReply);
         source.gcs().script(move |call| fault.take_if(|_| call.op == Op::Get && bytes_asked(call) > 200_000));

@@ -112,6 +112,20 @@ fn a_full_refresh_resumes_only_from_an_attempt_of_the_same_sync() {
 }
 
 #[test]
+fn a_failed_full_refresh_sends_a_last_state_only_if_it_can_be_resumed() {
+    let source = seeded(&["in/a.csv", "in/b.csv"]);
+    spoil(&source, Op::Get, "in/b.csv", Fault::DENIED);
+    for (stream, states) in [
+        (full_refresh("items").with("sync_id", 5), 1),
+        (full_refresh("items").with("sync_id", None::<u64>), 0),
+        (full_refresh("items").with_constant_ids(), 0),
+    ] {
+        let outcome = source.read_with(&[stream], &[]);
+        assert_eq!((outcome.ids_sent(), outcome.states().len()), (vec!["in/a.csv".into()], states));
+    }
+}
+
+#[test]
 fn start_mode_latest_passes_over_only_what_the_first_sync_finds() {
     for present in [&["in/old.csv"][..], &[]] {
         let source = seeded(present).set("start_mode", "latest");

@@ -19,7 +19,7 @@ pub struct StreamConfig {
     pub schema: SchemaSource,
     pub primary_key: Option<String>,
     pub parses_partitions: bool,
-    /// If set, it includes the names of `extra_columns`.
+    /// If set, it includes the columns that the config and the format add.
     pub read_columns: Option<Vec<String>>,
     pub extra_columns: Vec<(String, String)>,
     pub starts_at_latest: bool,
@@ -77,7 +77,8 @@ impl StreamConfig {
         };
         let extra_columns: Vec<(String, _)> =
             own.sections("extra_columns")?.iter().map(constant).collect::<Result<_>>()?;
-        let with_extras = |names| [names, extra_columns.iter().map(|(name, _)| name.clone()).collect()].concat();
+        let added = extra_columns.iter().map(|(name, _)| name.as_str()).chain(format.added_column());
+        let with_extras = |names| [names, added.map(String::from).collect()].concat();
         Ok(Self {
             name: own.required_text("name")?.into(),
             filter,

@@ -13,7 +13,7 @@ mod unpack;
 
 pub use decode::{Utf8Reader, encoding};
 pub use error::{no_temporary_file, over_limit, read_error, zip_error};
-pub use input::{Input, read_buffered, read_up_to};
+pub use input::{Content, Input, read_buffered, read_up_to};
 pub use object::Object;
 pub use queue::DownloadQueue;
 pub use random_access::{RandomAccess, SeekableReader};

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use super::discovery::Discovery;
 use crate::error::{Error, Result};
 use crate::memory::MIB;
 use crate::source::fetch::{Access, Input};
@@ -18,15 +19,20 @@ pub const MAX_COLUMNS: usize = 100_000;
 
 /// Its calls may block, and a panic in them becomes an error that names the file.
 pub trait Format: Send + Sync {
-    /// The columns of one file.
-    fn columns(&self, _input: Input) -> Result<Columns> {
-        Ok(self.fixed_columns().unwrap_or_default())
+    /// Adds the columns of one file. It is not called for a format that has `fixed_columns`.
+    fn discover(&self, _input: Input, _discovery: &mut Discovery) -> Result<()> {
+        Ok(())
     }
 
     fn read(&self, input: Input, sink: &mut RecordSink) -> Result<()>;
 
     /// The columns, if they are the same for every file.
     fn fixed_columns(&self) -> Option<Columns> {
+        None
+    }
+
+    /// A column of text that it adds to every record, whatever the files hold.
+    fn added_column(&self) -> Option<&'static str> {
         None
     }
 

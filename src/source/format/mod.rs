@@ -3,6 +3,7 @@
 //! An error from a format completes "Cannot read FILE: ", and so starts in lower case. It never quotes a record.
 
 mod binary;
+mod discovery;
 mod documents;
 mod interface;
 mod raw;
@@ -11,6 +12,7 @@ mod typed;
 
 use std::sync::Arc;
 
+pub use self::discovery::Discovery;
 use self::documents::{excel, markdown, pdf, unstructured};
 pub use self::interface::Format;
 pub use self::raw::Raw;

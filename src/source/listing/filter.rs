@@ -91,18 +91,20 @@ impl Filter {
     }
 
     pub fn takes(&self, entry: &Entry) -> bool {
-        let key = entry.key.as_str();
+        let is_recent = self.start.is_none_or(|start| entry.modified.is_none_or(|modified| modified >= start));
+        entry.size > 0 && is_recent && self.takes_name(&entry.key)
+    }
+
+    pub fn takes_name(&self, key: &str) -> bool {
         let has_partition = |(name, values): (&String, &BTreeSet<String>)| {
             segments(key).any(|(key, value)| key == *name && values.contains(&*value))
         };
-        entry.size > 0
-            && !matches!(key.rsplit('/').next(), Some("" | "_SUCCESS"))
+        !matches!(key.rsplit('/').next(), Some("" | "_SUCCESS"))
             && key.starts_with(&self.prefix)
             && (self.globs.is_empty() || self.globs.iter().any(|(glob, _)| glob.is_match(key)))
             && (self.names.is_empty() || self.names.contains(key))
             && self.regex.as_ref().is_none_or(|regex| regex.is_match(key))
             && self.partitions.iter().all(has_partition)
-            && self.start.is_none_or(|start| entry.modified.is_none_or(|modified| modified >= start))
     }
 
     /// This is no part of `takes`, since all shards must discover the same schema.

@@ -12,6 +12,6 @@ mod writer;
 pub use column::{Column, FILE_COLUMNS, Temporal};
 pub use selection::{DISCOVERED_COLUMNS, Selection, SelectionOptions, ValidationPolicy};
 pub use sink::{RecordSink, Step, steps};
-pub use template::RecordTemplate;
+pub use template::{ExpectedNames, RecordTemplate};
 pub use warnings::Warnings;
 pub use writer::{Chunk, JOB_MEMORY, MemoryLimit, Position, RecordWriter};

@@ -90,8 +90,11 @@ impl JsonTypes {
         JsonType::NAMES.into_iter().map(|(_, ty)| ty).filter(move |ty| self.has(*ty))
     }
 
-    /// Of the scalars, only the widest is named.
-    pub fn schema(self) -> Value {
+    /// Of the scalars, only the widest is named. Booleans and numbers together need a string, since `true` is not 1.
+    pub fn schema(mut self) -> Value {
+        if self.has(JsonType::Boolean) && (self.has(JsonType::Integer) || self.has(JsonType::Number)) {
+            self = self.with(JsonType::String);
+        }
         let widest = self.iter().filter(|ty| *ty <= JsonType::String).last();
         let is_named = |ty: &JsonType| *ty == JsonType::Null || *ty > JsonType::String || Some(*ty) == widest;
         match self.iter().filter(is_named).map(JsonType::name).collect::<Vec<_>>()[..] {
@@ -100,6 +103,12 @@ impl JsonTypes {
             ref names => json!({"type": names}),
         }
     }
+}
+
+/// The integer that a JSON number such as `3.0` is, if its fraction has only zeros.
+pub fn whole_part(number: &[u8]) -> Option<&[u8]> {
+    let (whole, fraction) = number.split_at(memchr::memchr(b'.', number)?);
+    fraction[1..].iter().all(|digit| *digit == b'0').then_some(whole)
 }
 
 pub fn date() -> Value {
@@ -125,8 +134,14 @@ pub fn nullable(mut schema: Value) -> Value {
     schema
 }
 
+/// A column that was only ever null is taken as text, which holds whatever comes later.
+pub fn all_nullable(columns: Columns) -> Columns {
+    let widen = |schema| nullable(if schema == JsonType::Null.schema() { JsonType::String.schema() } else { schema });
+    columns.into_iter().map(|(name, schema)| (name, widen(schema))).collect()
+}
+
 /// Adds a column, or widens the one of that name.
-pub fn add_column(columns: &mut Columns, name: &str, schema: Value) {
+fn add_column(columns: &mut Columns, name: &str, schema: Value) {
     match columns.get_mut(name) {
         Some(known) => *known = merge(known, &schema),
         None => drop(columns.insert(name.into(), schema)),
@@ -168,6 +183,7 @@ mod tests {
         let object = |properties: Value| json!({"type": "object", "properties": properties});
         for (one, other, merged) in [
             (JsonType::Integer.schema(), JsonType::Number.schema(), JsonType::Number.schema()),
+            (JsonType::Boolean.schema(), JsonType::Integer.schema(), JsonType::String.schema()),
             (date(), JsonType::String.schema(), JsonType::String.schema()),
             (JsonType::Null.schema(), date(), json!({"type": ["null", "string"], "format": "date"})),
             (nullable(date()), date(), nullable(date())),

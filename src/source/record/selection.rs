@@ -4,7 +4,7 @@ use hashbrown::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::column::{Column, FILE_COLUMNS};
-use super::schema::JsonTypes;
+use super::schema::{JsonType, JsonTypes};
 
 /// Deselecting a column only removes its property. This list in the schema tells such a column from a new one.
 pub const DISCOVERED_COLUMNS: &str = "discovered_columns";
@@ -102,6 +102,14 @@ impl Selection {
             None if self.is_open() => ColumnStatus::Wanted(Column::new(name, &Value::Null)),
             None => ColumnStatus::New,
         }
+    }
+
+    pub(super) fn known_names(&self) -> impl Iterator<Item = &str> {
+        self.declared.keys().chain(&self.deselected).map(String::as_str)
+    }
+
+    pub(super) fn has_numbers(&self) -> bool {
+        self.declared.values().any(|column| column.types.has(JsonType::Integer) || column.types.has(JsonType::Number))
     }
 
     pub(super) fn types(&self, name: &str) -> Option<JsonTypes> {

@@ -7,13 +7,17 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::template::RecordTemplate;
+use super::warnings::Warnings;
 use super::writer::{Chunk, JOB_MEMORY, RecordWriter, output_stopped};
 use crate::error::{Error, Result};
 use crate::machine::workers;
+use crate::memory::{EagerPurge, MIB};
 use crate::runtime::catch;
 
 /// More jobs than this gain nothing, since one thread feeds them and one prints their records.
 const MAX_JOBS: usize = 12;
+/// What a job of this size frees goes back to the system at once, since its buffers are seldom used again.
+const HUGE_JOB: usize = 16 * MIB;
 
 /// What the output thread receives, in order.
 pub enum Step {
@@ -55,6 +59,7 @@ impl<'a> RecordSink<'a> {
         job: impl FnOnce(&mut RecordWriter) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         if memory > JOB_MEMORY {
+            let _purge = (memory > HUGE_JOB).then(EagerPurge::start);
             return job(self.writer()?);
         }
         let mut writer = self.open()?;
@@ -63,6 +68,14 @@ impl<'a> RecordSink<'a> {
             let result = catch(|| job(&mut writer));
             writer.close(result);
         });
+        Ok(())
+    }
+
+    /// Passes on a warning about the file, even if it has no rows.
+    pub fn warn(&mut self, add: impl FnOnce(&mut Warnings)) -> Result<()> {
+        let mut writer = self.open()?;
+        add(writer.warnings());
+        writer.close(Ok(()));
         Ok(())
     }
 

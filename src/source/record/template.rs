@@ -22,6 +22,28 @@ pub struct RecordTemplate {
     pub(super) warnings: Mutex<Warnings>,
 }
 
+/// The names of a stream's columns, for telling whether a header belongs to the stream. Letter case is ignored.
+#[derive(Default)]
+pub struct ExpectedNames(HashSet<String>);
+
+impl ExpectedNames {
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        Self(names.map(str::to_lowercase).collect())
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(&name.to_lowercase());
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains(&name.to_lowercase())
+    }
+}
+
 impl RecordTemplate {
     /// `file` has the values of `FILE_COLUMNS`; `constants` are partitions and extra columns.
     pub fn new(
@@ -72,9 +94,19 @@ impl RecordTemplate {
         self.catalog_names(names).into_iter().map(|name| self.find(&name, passes_new)).collect()
     }
 
-    /// Whether the catalog has columns, and has never heard of any of these.
-    pub fn knows_none<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> bool {
-        self.catalog_names(names).iter().all(|name| matches!(self.selection.classify(name), ColumnStatus::New))
+    /// The names that the catalog expects in a file, whether they are selected or not. A schemaless stream has none.
+    pub fn expected_names(&self) -> ExpectedNames {
+        ExpectedNames::new(self.selection.known_names().filter(|name| !self.added.iter().any(|added| added == name)))
+    }
+
+    /// Whether a column that the catalog lacks goes into the records.
+    pub fn passes_new_columns(&self) -> bool {
+        self.selection.passes_new_columns()
+    }
+
+    /// Whether the catalog has a column of integers or numbers.
+    pub fn has_numbers(&self) -> bool {
+        self.selection.has_numbers()
     }
 
     pub fn is_typed_by_user(&self) -> bool {

@@ -1,26 +1,27 @@
-//! What a sync met that the user should hear of once, at its end.
+//! What a sync or a discovery met that the user should hear of once, at its end.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use crate::protocol::output::{list, warn};
+use crate::protocol::output::list;
 
 const MAX_NAMES: usize = 100;
 
 #[derive(Default)]
 pub struct Warnings {
-    pub skipped: u64,
+    pub(super) skipped: u64,
     /// Where the first skipped row is, and what is wrong with it.
-    pub first_skipped: Option<String>,
-    pub uncast: u64,
-    pub uncast_columns: Names,
-    pub dropped_columns: Names,
+    pub(super) first_skipped: Option<String>,
+    pub(super) uncast: u64,
+    pub(super) uncast_columns: Names,
+    pub(super) dropped_columns: Names,
     pub unread_sheets: Names,
+    pub files_without_header: Names,
+    pub files_with_totals: Names,
 }
 
 /// The first few of some names.
 #[derive(Default)]
-pub struct Names(BTreeSet<Arc<str>>);
+pub struct Names(BTreeSet<String>);
 
 impl Names {
     pub fn add(&mut self, name: &str) {
@@ -29,45 +30,51 @@ impl Names {
         }
     }
 
-    fn list(&self) -> String {
-        list(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>())
+    fn merge(&mut self, later: Self) {
+        later.0.iter().for_each(|name| self.add(name));
+    }
+
+    fn list(self) -> Option<String> {
+        (!self.0.is_empty()).then(|| list(&Vec::from_iter(self.0)))
     }
 }
 
 impl Warnings {
-    pub fn add(&mut self, file: &str, later: Self) {
+    /// `later` is from this file.
+    pub fn merge(&mut self, file: &str, later: Self) {
         self.skipped += later.skipped;
         self.uncast += later.uncast;
         if self.first_skipped.is_none() {
             self.first_skipped = later.first_skipped.map(|row| format!("in {file}, {row}"));
         }
-        later.uncast_columns.0.iter().for_each(|name| self.uncast_columns.add(name));
-        later.dropped_columns.0.iter().for_each(|name| self.dropped_columns.add(name));
-        later.unread_sheets.0.iter().for_each(|name| self.unread_sheets.add(name));
+        self.uncast_columns.merge(later.uncast_columns);
+        self.dropped_columns.merge(later.dropped_columns);
+        self.unread_sheets.merge(later.unread_sheets);
+        self.files_without_header.merge(later.files_without_header);
+        self.files_with_totals.merge(later.files_with_totals);
     }
 
-    pub fn report(self, stream: &str) {
-        if let Some(first) = self.first_skipped {
-            warn(&format!("Stream `{stream}`: {} bad row(s) were skipped. The first: {first}.", self.skipped));
-        }
-        if self.uncast > 0 {
-            warn(&format!(
-                "Stream `{stream}`: {} value(s) do not fit their column's type and were sent as text, in {}. Check `null_values`, `input_schema` and the date formats.",
-                self.uncast,
-                self.uncast_columns.list()
-            ));
-        }
-        if !self.dropped_columns.0.is_empty() {
-            warn(&format!(
-                "Stream `{stream}`: columns that the catalog lacks were left out: {}. Refresh the schema to get them.",
-                self.dropped_columns.list()
-            ));
-        }
-        if !self.unread_sheets.0.is_empty() {
-            warn(&format!(
-                "Stream `{stream}`: only the first sheet was read, and not {}. Set the format's `sheet_name` to choose one.",
-                self.unread_sheets.list()
-            ));
-        }
+    /// Each completes "Stream `name`: ".
+    pub fn into_messages(self) -> Vec<String> {
+        let (skipped, uncast) = (self.skipped, self.uncast);
+        let messages = [
+            self.first_skipped.map(|first| format!("{skipped} bad row(s) were skipped. The first: {first}.")),
+            self.uncast_columns.list().map(|columns| format!(
+                "{uncast} value(s) do not fit their column's type and were sent as text, in {columns}. Check `null_values`, `decimal_separator`, `input_schema` and the date formats."
+            )),
+            self.dropped_columns.list().map(|columns| format!(
+                "columns that the catalog lacks were left out: {columns}. Refresh the schema to get them."
+            )),
+            self.unread_sheets.list().map(|sheets| format!(
+                "one sheet of each workbook was read, and not {sheets}. Set the format's `sheet_name` to choose one, or to `*` for all."
+            )),
+            self.files_without_header.list().map(|files| format!(
+                "the first row was taken as the header, though it looks like the rows below it, in {files}. If there is no header, set the format's `header_definition`."
+            )),
+            self.files_with_totals.list().map(|files| format!(
+                "the last row looks like a row of totals, and counts as a record, in {files}. Remove it, or filter it out in the destination."
+            )),
+        ];
+        messages.into_iter().flatten().collect()
     }
 }

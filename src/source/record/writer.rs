@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::column::Column;
-use super::schema::JsonType;
+use super::schema::{JsonType, whole_part};
 use super::selection::ValidationPolicy;
 use super::template::RecordTemplate;
 use super::value::MAX_RECORD;
 use super::warnings::Warnings;
 use crate::error::{Error, Result};
-use crate::json::{Cursor, JsonError};
+use crate::json::{Cursor, JsonError, Token};
 use crate::memory::{KIB, MIB};
 
 /// What a job may hold while others run beside it.
@@ -187,8 +187,9 @@ impl RecordWriter {
         self.chunk.warnings.uncast_columns.add(&column.name);
     }
 
-    pub fn note_unread_sheet(&mut self, name: &str) {
-        self.chunk.warnings.unread_sheets.add(name);
+    /// They go to the output with the next chunk.
+    pub fn warnings(&mut self) -> &mut Warnings {
+        &mut self.chunk.warnings
     }
 
     #[cold]
@@ -213,7 +214,9 @@ impl RecordWriter {
         let mut cursor = Cursor::new(&self.chunk.lines[data..]);
         let mut find = || {
             while cursor.eat_byte(b',') {
-                let (name, ty) = (cursor.key()?.decoded(), JsonType::of(&cursor.token()?));
+                let (name, token) = (cursor.key()?.decoded(), cursor.token()?);
+                let is_whole = matches!(token, Token::Number(number) if whole_part(number.text).is_some());
+                let ty = if is_whole { JsonType::Integer } else { JsonType::of(&token) };
                 let name = String::from_utf8_lossy(&name);
                 match self.template.selection.types(&name) {
                     Some(types) if types.admits(ty) => {}
@@ -235,7 +238,7 @@ impl RecordWriter {
 
     fn flush(&mut self) -> Result<()> {
         self.chunk.lines.truncate(take(&mut self.complete));
-        self.chunk.warnings.add("", take(&mut *self.template.warnings.lock()));
+        self.chunk.warnings.merge("", take(&mut *self.template.warnings.lock()));
         let is_large = self.chunk.lines.len() > JOB_MEMORY;
         self.output.send(Ok(take(&mut self.chunk))).map_err(output_stopped)?;
         if is_large { self.wait_until_printed() } else { Ok(()) }

@@ -18,6 +18,8 @@ use crate::source::record::RecordSink;
 use crate::source::record::schema::Columns;
 
 const MAX_SIZE: usize = 8 * MIB;
+/// For lines, and for elements. Each takes some 200 bytes, however short it is.
+const MAX_ITEMS: usize = 400_000;
 /// Each level repeats the text of those inside it.
 const MAX_DEPTH: usize = 32;
 
@@ -69,6 +71,11 @@ pub fn decode(bytes: Bytes, encoding: &'static Encoding) -> Result<String> {
 }
 
 fn elements(source: &str) -> Result<Vec<Element<'_>>> {
+    let too_many =
+        || Error::config(format!("it has over {MAX_ITEMS} lines or elements, which is the limit. Split it."));
+    if bytecount::count(source.as_bytes(), b'\n') > MAX_ITEMS {
+        return Err(too_many());
+    }
     let mut options = Options::ENABLE_TABLES;
     // The parser would take any two rules for front matter, wherever they are.
     options.set(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, source.starts_with("---\n"));
@@ -96,6 +103,9 @@ fn elements(source: &str) -> Result<Vec<Element<'_>>> {
             elements.push(Element { kind, heading_level, text: "".into(), page: 1, position: *siblings, parent });
         }
         open.push(Open { end: tag.to_end(), element, children: 0, content: None });
+        if elements.len() > MAX_ITEMS {
+            return Err(too_many());
+        }
         if open.len() > MAX_DEPTH {
             return Err(Error::config(format!(
                 "line {} has lists or quotes nested over {MAX_DEPTH} deep, which is the limit. Flatten them.",

@@ -1,8 +1,10 @@
 //! Cuts text into blocks of whole rows, so that they can be parsed side by side.
 
+use std::io::BufRead;
+
 use crate::error::{Error, Result};
 use crate::memory::{KIB, MIB};
-use crate::source::fetch::{Utf8Reader, read_up_to};
+use crate::source::fetch::{Utf8Reader, read_error, read_up_to};
 use crate::source::format::interface::MAX_ROW;
 use crate::source::record::Position;
 
@@ -12,15 +14,16 @@ const BLOCK_LINES: usize = 3000;
 
 pub struct BlockReader<'a> {
     text: Utf8Reader<'a>,
+    /// Text that has been read and is in no block yet.
     pending: Vec<u8>,
     line: u64,
     size: usize,
     has_ended: bool,
-    /// What to try for a row that is too long.
+    /// What the error for a row that is too long advises.
     remedy: &'static str,
 }
 
-/// UTF-8.
+/// Whole rows, in UTF-8.
 pub struct TextBlock {
     pub text: Vec<u8>,
     pub first_line: u64,
@@ -39,7 +42,8 @@ impl<'a> BlockReader<'a> {
             let missing = size - self.pending.len();
             if !self.has_ended {
                 self.pending.reserve_exact(missing);
-                self.has_ended = read_up_to(&mut self.text, missing, &mut self.pending)? < missing;
+                read_up_to(&mut self.text, missing, &mut self.pending)?;
+                self.has_ended = self.text.fill_buf().map_err(read_error)?.is_empty();
             }
             match if self.has_ended { self.pending.len() } else { cut(&self.pending) } {
                 0 if self.has_ended => return Ok(None),
@@ -63,6 +67,11 @@ impl<'a> BlockReader<'a> {
         Ok(Some(TextBlock { text, first_line, is_last: self.has_ended }))
     }
 
+    /// Keeps the next block short, unless its rows are long.
+    pub fn shorten_next(&mut self) {
+        self.size = 8 * KIB;
+    }
+
     /// Makes the block's text from `at` the start of the next one.
     pub fn put_back(&mut self, block: &TextBlock, at: usize) {
         self.line = block.line_at(at);
@@ -71,7 +80,7 @@ impl<'a> BlockReader<'a> {
 }
 
 impl TextBlock {
-    pub fn place(&self, at: usize) -> Position {
+    pub fn position(&self, at: usize) -> Position {
         Position::Line(self.line_at(at))
     }
 
@@ -81,7 +90,7 @@ impl TextBlock {
 }
 
 /// Old Macs end lines with a carriage return alone.
-fn count_lines(text: &[u8]) -> usize {
+pub fn count_lines(text: &[u8]) -> usize {
     match bytecount::count(text, b'\n') {
         0 => bytecount::count(text, b'\r'),
         lines => lines,

@@ -18,7 +18,7 @@ pub struct DateFormats {
     timestamp: Option<Pattern>,
 }
 
-/// Which spelling all the texts of a column have had.
+/// Which format all the texts of a column have had.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum DateKind {
     #[default]
@@ -72,18 +72,19 @@ impl DateFormats {
         iso.is_some() || (text.get(4) == Some(&b'-') && temporal::moment(text).is_some())
     }
 
-    pub fn observe(&self, seen: &mut DateKind, text: &[u8]) {
-        if *seen == DateKind::Other || text.trim_ascii().is_empty() {
-            return;
+    /// Which of the formats the text has.
+    pub fn kind_of(&self, text: &[u8]) -> DateKind {
+        // Under `%s` every integer is a time, so only one with the ten digits of this century's suggests it.
+        let is_count = || fast_float2::parse::<f64, _>(text.trim_ascii()).is_ok_and(|number| number < 1e9);
+        let kind = |temporal| Some(convert(self.pattern(temporal)?, temporal, text)?.1);
+        match kind(Temporal::Date).or_else(|| kind(Temporal::Timestamp).filter(|_| !is_count())) {
+            _ if text.trim_ascii().is_empty() => DateKind::Unseen,
+            kind => kind.unwrap_or(DateKind::Other),
         }
-        // Under `%s` every integer is a time, so only those with the ten digits of this century's suggest one.
-        let is_count = fast_float2::parse::<f64, _>(text.trim_ascii()).is_ok_and(|number| number < 1e9);
-        let mut spellings = [Temporal::Date].into_iter().chain((!is_count).then_some(Temporal::Timestamp));
-        let spelling = spellings.find_map(|temporal| convert(self.pattern(temporal)?, temporal, text));
-        *seen = match spelling {
-            Some((_, spelling)) if *seen == DateKind::Unseen || *seen == spelling => spelling,
-            _ => DateKind::Other,
-        };
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.date.is_none() && self.timestamp.is_none()
     }
 
     fn pattern(&self, temporal: Temporal) -> Option<&Pattern> {
@@ -92,6 +93,14 @@ impl DateFormats {
 }
 
 impl DateKind {
+    pub fn merge(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Unseen, kind) | (kind, Self::Unseen) => kind,
+            _ if self == other => self,
+            _ => Self::Other,
+        }
+    }
+
     pub fn schema(self) -> Option<Value> {
         match self {
             Self::Date => Some(schema::date()),

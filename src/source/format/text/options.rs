@@ -13,18 +13,9 @@ pub fn separator(settings: &Settings, name: &str) -> Result<Option<String>> {
 
 pub fn column_names(settings: &Settings) -> Result<Option<Vec<String>>> {
     let names = settings.texts("column_names")?.filter(|names| !names.is_empty());
-    match names.as_deref().and_then(flaw) {
-        Some(flaw) => Err(settings.invalid("column_names", format!("cannot be used: {flaw}"))),
-        None => Ok(names),
-    }
-}
-
-/// What keeps these from being the names of columns. It quotes none, since a row of data may have been taken for them.
-pub fn flaw(names: &[String]) -> Option<String> {
-    let mut places = hashbrown::HashMap::new();
-    (1..).zip(names).find_map(|(place, name)| match places.insert(name, place) {
-        _ if name.is_empty() => Some(format!("column {place} has no name")),
-        Some(earlier) => Some(format!("columns {earlier} and {place} have the same name")),
-        None => None,
-    })
+    let mut seen = hashbrown::HashSet::new();
+    let bad = names.iter().flatten().position(|name| name.is_empty() || !seen.insert(name.clone()));
+    let invalid =
+        |index: usize| settings.invalid("column_names", format!("must give column {} a name of its own", index + 1));
+    bad.map(invalid).map_or(Ok(names), Err)
 }

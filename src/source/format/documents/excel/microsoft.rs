@@ -110,7 +110,8 @@ impl Workbook for Microsoft {
     fn next_sheet(&mut self) -> Result<Option<Sheet>> {
         Ok(self.sheets.find(|sheet| sheet.typ == SheetType::WorkSheet).map(|sheet| {
             self.current.clone_from(&sheet.name);
-            Sheet { name: sheet.name, is_hidden: sheet.visible != SheetVisible::Visible }
+            let is_last = self.sheets.as_slice().iter().all(|later| later.visible != SheetVisible::Visible);
+            Sheet { name: sheet.name, is_hidden: sheet.visible != SheetVisible::Visible, is_last }
         }))
     }
 

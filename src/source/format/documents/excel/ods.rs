@@ -22,7 +22,7 @@ const SHEET_DEPTH: usize = 4;
 
 pub struct Ods<'a> {
     reader: XmlReader<Part<'a>>,
-    /// Holds only the element at hand.
+    /// Holds only the current element.
     tree: Tree,
     /// Whether that element is still to be looked at.
     is_put_back: bool,
@@ -84,7 +84,11 @@ impl Workbook for Ods<'_> {
                 "table" if self.is_spreadsheet && self.reader.depth() == SHEET_DEPTH => {
                     let is_hidden =
                         element.attribute("style-name").is_some_and(|name| self.hidden_styles.contains(name));
-                    return Ok(Some(Sheet { name: element.attribute("name").unwrap_or_default().into(), is_hidden }));
+                    return Ok(Some(Sheet {
+                        name: element.attribute("name").unwrap_or_default().into(),
+                        is_hidden,
+                        is_last: false,
+                    }));
                 }
                 _ => {}
             }

@@ -1,16 +1,14 @@
 //! Makes a table of a sheet's cells: its header, and then its rows.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::iter::Peekable;
-
-use hashbrown::HashMap;
 
 use super::cell::{Cell, PlacedCell};
 use super::workbook::{Cells, damaged};
 use crate::error::{Error, Result};
 use crate::memory::MIB;
 use crate::source::format::interface::MAX_ROW;
-use crate::source::format::text::header::{RowOutline, SAMPLE_ROWS, header_below};
+use crate::source::format::text::header::{CellKind, Header, HeaderDefinition, TOP_ROWS, header_below, lacks_header};
 use crate::source::record::schema::JsonType;
 
 /// The most that any spreadsheet program has.
@@ -25,16 +23,16 @@ pub struct Row {
 }
 
 pub struct Table<'a> {
+    /// If there is a title above the table, this is the header below it.
     pub header: Header,
+    /// Why the table cannot be read. That matters only if its sheet is chosen.
+    pub problem: Option<Error>,
+    pub seems_to_lack_header: bool,
+    /// The most cells that one of its first rows has.
+    pub width: usize,
+    /// The first rows of data, until `next` has given them.
+    pub top: VecDeque<Row>,
     rows: Rows<'a>,
-    sampled: VecDeque<Row>,
-}
-
-#[derive(Clone, Default)]
-pub struct Header {
-    names: BTreeMap<u32, String>,
-    /// How many columns have asked for each name.
-    uses: HashMap<String, usize>,
 }
 
 struct Rows<'a> {
@@ -46,26 +44,32 @@ struct Rows<'a> {
 
 impl<'a> Table<'a> {
     /// `None` if there are no rows past the skipped ones.
-    pub fn open(cells: Cells<'a>, skip: u64) -> Result<Option<Self>> {
+    pub fn open(cells: Cells<'a>, skip: u64, definition: &HeaderDefinition) -> Result<Option<Self>> {
         let mut rows = Rows { cells: cells.peekable(), last_number: 0, hanging: Vec::new() };
-        let (mut sampled, mut bytes) = (Vec::new(), 0);
-        while sampled.len() < SAMPLE_ROWS
+        let (mut top, mut bytes) = (Vec::new(), 0);
+        while top.len() < TOP_ROWS
             && bytes < MAX_ROW
             && let Some(row) = rows.next()?
         {
             if row.number > skip {
                 bytes += row.bytes;
-                sampled.push(row);
+                top.push(row);
             }
         }
-        refuse_title(&sampled)?;
-        let mut sampled = VecDeque::from(sampled);
-        let Some(header) = sampled.pop_front() else { return Ok(None) };
-        Ok(Some(Self { header: Header::of(&header)?, rows, sampled }))
+        let Some(width) = top.iter().map(|row| row.cells.len()).max() else { return Ok(None) };
+        let kinds: Vec<_> = top.iter().map(Row::kinds).collect();
+        if let Some(header) = definition.header(kinds.iter().map(Vec::len).max().unwrap_or(0)) {
+            return Ok(Some(Self { header, problem: None, seems_to_lack_header: false, width, top: top.into(), rows }));
+        }
+        let at = header_below(&kinds).or_else(|| names_groups(&top).then_some(1)).unwrap_or(0);
+        let problem = if at > 0 { Some(has_title(&top[0], &top[at])) } else { check_names(&top[0]).err() };
+        let header = Header::new(top[at].cells.iter().map(|placed| (placed.column as usize, name(&placed.cell))));
+        let (seems_to_lack_header, top) = (lacks_header(&kinds), top.split_off(at + 1).into());
+        Ok(Some(Self { header, problem, seems_to_lack_header, width, top, rows }))
     }
 
     pub fn next(&mut self) -> Result<Option<Row>> {
-        self.sampled.pop_front().map_or_else(|| self.rows.next(), |row| Ok(Some(row)))
+        self.top.pop_front().map_or_else(|| self.rows.next(), |row| Ok(Some(row)))
     }
 }
 
@@ -93,6 +97,21 @@ impl Rows<'_> {
 }
 
 impl Row {
+    /// A value for each column up to its last cell, which is `empty` where the row has no cell.
+    pub fn spread<T: Clone>(&self, empty: T, of: impl Fn(&Cell) -> T) -> Vec<T> {
+        let mut all = vec![empty; self.cells.last().map_or(0, |last| last.column as usize + 1)];
+        self.cells.iter().for_each(|placed| all[placed.column as usize] = of(&placed.cell));
+        all
+    }
+
+    fn kinds(&self) -> Vec<CellKind> {
+        self.spread(CellKind::Blank, |cell| match cell {
+            Cell::Text(text) => CellKind::of(text.as_bytes()),
+            Cell::Moment(_) | Cell::Clock(_) => CellKind::Date,
+            Cell::Number(_) | Cell::Boolean(_) | Cell::Error(_) | Cell::Uncomputed => CellKind::Number,
+        })
+    }
+
     fn add(&mut self, placed: PlacedCell) -> Result<()> {
         self.bytes += placed.cell.bytes();
         if self.bytes > MAX_ROW || placed.column >= MAX_COLUMNS {
@@ -107,69 +126,34 @@ impl Row {
     }
 }
 
-fn refuse_title(rows: &[Row]) -> Result<()> {
-    let [first, second, ..] = rows else { return Ok(()) };
-    let left = rows.iter().map(|row| row.cells[0].column).min().unwrap_or(0);
-    let widest = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-    let outline = |row: &Row| {
-        // A header may leave out only its corner, above the labels of the rows.
-        let lacks_corner =
-            row.cells[0].column == left + 1 && row.cells.len() + 1 == widest && row.cells[0].reach.1 == 0;
-        let has_numbers = row.cells.iter().any(|placed| !matches!(placed.cell, Cell::Text(_)));
-        RowOutline { filled: row.cells.len() + usize::from(lacks_corner), has_numbers }
-    };
-    // A merged cell over columns that have their own cells names a group of them.
-    let is_group = |merged: &PlacedCell| {
+/// Whether the first row has a merged cell over columns that have their own cells in the second.
+fn names_groups(rows: &[Row]) -> bool {
+    let [first, second, ..] = rows else { return false };
+    first.cells.iter().any(|merged| {
         let after = second.cells.partition_point(|below| below.column <= merged.column);
         second.cells.get(after).is_some_and(|below| below.column - merged.column <= merged.reach.1)
-    };
-    let below = header_below(&rows.iter().map(outline).collect::<Vec<_>>());
-    let Some(header) = below.or(first.cells.iter().any(is_group).then_some(1)) else { return Ok(()) };
-    Err(Error::config(format!(
+    })
+}
+
+fn has_title(first: &Row, header: &Row) -> Error {
+    Error::config(format!(
         "row {} names fewer columns than row {} has, and so looks like a title above the header. If it is one, set the format's `skip_rows_before_header` to {}; if not, give each column a name of its own.",
         first.number,
-        rows[header].number,
-        rows[header].number - 1
+        header.number,
+        header.number - 1
+    ))
+}
+
+fn check_names(header: &Row) -> Result<()> {
+    let Some(bad) = header.cells.iter().find(|placed| placed.cell.kind() == JsonType::Null) else { return Ok(()) };
+    Err(Error::config(format!(
+        "row {} is the header, and column {} has an error, or a formula with no saved result. Correct it, or set the format's `skip_rows_before_header`.",
+        header.number,
+        bad.column + 1
     )))
 }
 
-/// Columns with no name or a repeated one are named as pandas, and so Airbyte's connector, names them.
-impl Header {
-    fn of(row: &Row) -> Result<Self> {
-        let mut header = Self::default();
-        for PlacedCell { column, cell, .. } in &row.cells {
-            if cell.kind() == JsonType::Null {
-                return Err(Error::config(format!(
-                    "row {} is the header, and column {} has an error, or a formula with no saved result. Correct it, or set the format's `skip_rows_before_header`.",
-                    row.number,
-                    column + 1
-                )));
-            }
-            let mut name = cell.spell(&mut String::new()).trim().to_owned();
-            if matches!(cell, Cell::Moment(_)) {
-                name = name.replace("T00:00:00.000000", "");
-            }
-            let unique = header.unique(&name);
-            *header.uses.entry(name).or_default() += 1;
-            header.uses.entry(unique.clone()).or_insert(1);
-            header.names.insert(*column, unique);
-        }
-        Ok(header)
-    }
-
-    pub fn named(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.names.iter().map(|(column, name)| (*column, name.as_str()))
-    }
-
-    pub fn name(&self, column: u32) -> String {
-        self.names.get(&column).cloned().unwrap_or_else(|| self.unique(&format!("Unnamed: {column}")))
-    }
-
-    fn unique(&self, name: &str) -> String {
-        let mut name = name.to_owned();
-        while let Some(uses) = self.uses.get(&name) {
-            name = format!("{name}.{uses}");
-        }
-        name
-    }
+fn name(cell: &Cell) -> String {
+    let name = cell.spell(&mut String::new()).trim().to_owned();
+    if matches!(cell, Cell::Moment(_)) { name.replace("T00:00:00.000000", "") } else { name }
 }

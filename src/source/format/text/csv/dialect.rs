@@ -10,10 +10,12 @@ use memchr::memchr;
 use wide::u8x32;
 
 use crate::bytes::window;
+use crate::source::format::interface::MAX_COLUMNS;
 use crate::source::format::text::blocks::{next_line, whole_lines};
 
-// The library takes no delimiter of several bytes, and no escape outside quotes. Such text is masked with bytes
-// that UTF-8 never has, without a change in length.
+// The library takes no delimiter of several bytes, no escape outside quotes and no space around quotes. Such text is
+// masked with bytes that UTF-8 never has, without a change in length.
+/// A byte that is dropped.
 const PAD: u8 = 0xff;
 const WIDE_DELIMITER: u8 = 0xfe;
 /// The space after a delimiter, moved before it.
@@ -30,6 +32,15 @@ pub struct Dialect {
     pub comment: Option<String>,
     /// Whether a space after the delimiter belongs to it, as in `a, b`.
     pub is_spaced: bool,
+}
+
+/// What must be known of a text's quotes before the library parses it.
+#[derive(Default)]
+pub struct Quotes {
+    /// Where the lines with a stray quote start.
+    misquoted: Vec<usize>,
+    /// The spaces before an opening quote or after a closing one, which are no part of the value.
+    padding: Vec<Range<u32>>,
 }
 
 /// The rows of a block, without comments and rows that are empty.
@@ -53,37 +64,48 @@ pub struct Row<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Cells<'a> {
-    /// End to end, and more bytes after them.
+    /// The cells one after another, followed by bytes that mean nothing.
     pub bytes: &'a [u8],
     pub ends: &'a [usize],
 }
 
+impl Quotes {
+    #[inline(always)]
+    fn add_padding(&mut self, spaces: Range<usize>) {
+        if !spaces.is_empty() {
+            self.padding.push(spaces.start as u32..spaces.end as u32);
+        }
+    }
+
+    fn forget_from(&mut self, row: usize) {
+        self.padding.truncate(self.padding.partition_point(|spaces| (spaces.start as usize) < row));
+    }
+}
+
 impl Dialect {
-    /// The length of the whole rows at the start of a text that has more after it.
-    pub fn whole_rows(&self, text: &[u8]) -> usize {
-        self.whole_rows_noting(text, &mut Vec::new())
-    }
-
-    /// Also replaces `misquoted` with the starts of the lines that have a stray quote.
-    pub fn whole_rows_noting(&self, text: &[u8], misquoted: &mut Vec<usize>) -> usize {
+    /// The length of the whole rows at the start of a text that has more after it. Also replaces `quotes` with theirs.
+    pub fn whole_rows(&self, text: &[u8], quotes: &mut Quotes) -> usize {
         let text = self.mask(text);
-        misquoted.clear();
-        self.check_quotes(&text[..whole_lines(&text)], false, misquoted)
+        *quotes = Quotes::default();
+        self.check_quotes(&text[..whole_lines(&text)], false, quotes)
     }
 
-    pub fn rows<'a>(&'a self, text: &'a [u8]) -> Rows<'a> {
-        self.noted_rows(text, None)
-    }
-
-    /// `misquoted` is what `whole_rows_noting` found in this text, if it has seen it.
-    pub fn noted_rows<'a>(&'a self, text: &'a [u8], misquoted: Option<Vec<usize>>) -> Rows<'a> {
-        let text = self.mask(text);
-        let mut misquoted = misquoted.unwrap_or_else(|| {
-            let mut found = Vec::new();
+    /// `quotes` is what `whole_rows` found in this text, if it has seen it.
+    pub fn rows<'a>(&'a self, text: &'a [u8], quotes: Option<&Quotes>) -> Rows<'a> {
+        let (mut text, mut found) = (self.mask(text), Quotes::default());
+        if quotes.is_none() {
             self.check_quotes(&text, true, &mut found);
-            found
-        });
-        misquoted.reverse();
+        }
+        let Quotes { misquoted, padding } = quotes.unwrap_or(&found);
+        for spaces in padding {
+            let (text, start, end) = (text.to_mut(), spaces.start as usize, spaces.end as usize);
+            text[start..end].fill(PAD);
+            // The library sees a quote only as the first byte of a cell.
+            if text.get(end).copied() == self.quote {
+                text.swap(start, end);
+            }
+        }
+        let misquoted = misquoted.iter().rev().copied().collect();
         let mut reader = ReaderBuilder::new()
             .delimiter(self.delimiter_byte())
             .quoting(self.quote.is_some())
@@ -114,26 +136,43 @@ impl Dialect {
         self.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
     }
 
-    /// Notes the rows with a stray quote, each of which counts as one line. Returns the length of the whole rows.
-    fn check_quotes(&self, text: &[u8], is_whole: bool, misquoted: &mut Vec<usize>) -> usize {
+    /// Returns the length of the whole rows. A row with a stray quote counts as one line.
+    fn check_quotes(&self, text: &[u8], is_whole: bool, quotes: &mut Quotes) -> usize {
         let Some(quote) = self.quote else { return text.len() };
         let (delimiter, mut row, mut at) = (self.delimiter_byte(), 0, 0);
+        let is_space = |byte: &&u8| **byte == b' ' && delimiter != b' ';
         while let Some(opening) = find_near([quote, b'\n', b'\r'], text, at) {
             at = opening + 1;
             if text[opening] != quote {
                 row = at;
-            } else if self.is_comment(&text[row..]) {
+                continue;
+            }
+            if self.is_comment(&text[row..]) {
                 row = next_line(text, opening);
                 at = row;
-            } else if opening == row || text[opening - 1] == delimiter {
-                match self.past_closing_quote(text, at, quote) {
-                    None if !is_whole => return row,
-                    Some(end) if self.ends_cell(&text[end..]) => at = end,
-                    _ => {
-                        misquoted.push(row);
-                        row = next_line(text, row);
-                        at = row;
-                    }
+                continue;
+            }
+            let cell = opening - text[row..opening].iter().rev().take_while(is_space).count();
+            if cell > row && text[cell - 1] != delimiter {
+                continue;
+            }
+            match self.past_closing_quote(text, at, quote) {
+                None if !is_whole => {
+                    quotes.forget_from(row);
+                    return row;
+                }
+                Some(end) if self.ends_cell(&text[end..]) => {
+                    quotes.add_padding(cell..opening);
+                    at = end + text[end..].iter().take_while(is_space).count();
+                    quotes.add_padding(end..at);
+                }
+                // After a space, a quote that does not enclose the whole cell is plain text.
+                _ if cell < opening => {}
+                _ => {
+                    quotes.forget_from(row);
+                    quotes.misquoted.push(row);
+                    row = next_line(text, row);
+                    at = row;
                 }
             }
         }
@@ -160,9 +199,9 @@ impl Dialect {
         if !self.delimiter.is_ascii() {
             let (delimiter, plain) = (self.delimiter.to_string(), text.clone());
             for start in memchr::memmem::find_iter(&plain, &delimiter) {
-                let place = &mut text.to_mut()[start..start + delimiter.len()];
-                place.fill(PAD);
-                place[delimiter.len() - 1] = WIDE_DELIMITER;
+                let bytes = &mut text.to_mut()[start..start + delimiter.len()];
+                bytes.fill(PAD);
+                bytes[delimiter.len() - 1] = WIDE_DELIMITER;
             }
         }
         if self.is_spaced {
@@ -230,7 +269,7 @@ impl Rows<'_> {
         }
     }
 
-    /// Reads the row at hand, and returns the number of its cells.
+    /// Reads the next row, and returns the number of its cells.
     #[inline]
     fn parse(&mut self) -> usize {
         let (mut len, mut count) = (0, 0);
@@ -239,7 +278,9 @@ impl Rows<'_> {
                 self.reader.read_record(&self.text[self.at..], &mut self.cells[len..], &mut self.ends[count..]);
             (self.at, len, count) = (self.at + read, len + written, count + ended);
             match result {
-                ReadRecordResult::OutputFull => self.cells.resize(2 * len + 64, 0),
+                ReadRecordResult::OutputFull => self.cells.resize(len + len.min(self.text.len() - self.at) + 64, 0),
+                // The row is too wide to be read anyway, so its further cells are counted as one.
+                ReadRecordResult::OutputEndsFull if count > MAX_COLUMNS + 1 => count = MAX_COLUMNS + 1,
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * count, 0),
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::Record | ReadRecordResult::End => break,
@@ -264,6 +305,11 @@ impl<'a> Cells<'a> {
         starts.zip(self.ends).map(|(start, end)| &self.bytes[*start..*end])
     }
 
+    pub fn get(self, index: usize) -> Option<&'a [u8]> {
+        let end = *self.ends.get(index)?;
+        Some(&self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end])
+    }
+
     /// The number of cells up to the last one that holds something.
     pub fn filled(self) -> usize {
         let end = self.bytes[..self.ends[self.ends.len() - 1]].trim_ascii_end().len();
@@ -276,7 +322,7 @@ mod tests {
     use super::*;
 
     fn parse(dialect: &Dialect, text: &[u8]) -> Vec<Option<Vec<Vec<u8>>>> {
-        let mut rows = dialect.rows(text);
+        let mut rows = dialect.rows(text, None);
         std::iter::from_fn(|| Some(rows.next()?.cells.map(|cells| cells.iter().map(Vec::from).collect()))).collect()
     }
 
@@ -296,7 +342,8 @@ mod tests {
             .spaced_like(if rng.bool() { b"a, b" } else { b"a,b" });
             let text: String = (0..40).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let text = text.as_bytes();
-            let (front, back) = text.split_at(dialect.whole_rows(&text[..rng.usize(..text.len())]));
+            let (front, back) =
+                text.split_at(dialect.whole_rows(&text[..rng.usize(..text.len())], &mut Quotes::default()));
             let parted = [parse(&dialect, front), parse(&dialect, back)].concat();
             assert_eq!(parted, parse(&dialect, text), "seed {seed}: {:?}", text.escape_ascii().to_string());
             assert!(parted.iter().flatten().flatten().all(|cell| str::from_utf8(cell).is_ok()), "seed {seed}");

@@ -93,3 +93,23 @@ fn starts_row(text: &[u8], line: usize) -> bool {
     text[line..].iter().find(|byte| !matches!(byte, b' ' | b'\t')) == Some(&b'{')
         && !matches!(text[..line].trim_ascii_end().last(), Some(b'[' | b',' | b':'))
 }
+
+/// The text with null for each `NaN`, `Infinity` and `-Infinity`, as Python writes them. `None` if it has none.
+pub fn replace_non_finite(text: &[u8]) -> Option<Vec<u8>> {
+    let (mut replaced, mut copied, mut at) = (Vec::new(), 0, 0);
+    while let Some(found) = memchr::memchr3(b'"', b'N', b'I', &text[at..]).map(|found| at + found) {
+        if text[found] == b'"' {
+            at = past_string(text, found + 1).unwrap_or_else(|| next_line(text, found));
+            continue;
+        }
+        at = found + 1;
+        if let Some(word) = [&b"NaN"[..], b"Infinity"].into_iter().find(|word| text[found..].starts_with(word)) {
+            let before = &text[copied..found];
+            replaced.extend_from_slice(before.strip_suffix(b"-").unwrap_or(before));
+            replaced.extend_from_slice(b"null");
+            (copied, at) = (found + word.len(), found + word.len());
+        }
+    }
+    replaced.extend_from_slice(text.get(copied..).filter(|_| copied > 0)?);
+    Some(replaced)
+}

@@ -6,6 +6,8 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::tree::{Node, Role};
+use crate::error::{Error, Result};
+use crate::source::format::interface::MAX_COLUMNS;
 use crate::source::record::schema::JsonType;
 use crate::source::record::value;
 
@@ -41,11 +43,15 @@ impl<'a> Naming<'a> {
     }
 
     /// Replaces `fields` with the element's.
-    pub fn collect(self, element: Node<'a>, fields: &mut Fields<'a>) {
+    pub fn collect(self, element: Node<'a>, fields: &mut Fields<'a>) -> Result<()> {
         fields.clear();
-        let mut add = |name, value| match fields.entry(name) {
-            Entry::Occupied(field) => field.into_mut().others.push(value),
-            Entry::Vacant(field) => drop(field.insert(Field { first: value, others: Vec::new() })),
+        let mut add = |name, value| {
+            match fields.entry(name) {
+                Entry::Occupied(field) => field.into_mut().others.push(value),
+                Entry::Vacant(field) if field.index() == MAX_COLUMNS => return Err(too_many_names()),
+                Entry::Vacant(field) => drop(field.insert(Field { first: value, others: Vec::new() })),
+            }
+            Ok(())
         };
         let is_word = |part: Node| part.role() == Role::Escaped || !part.value().trim_ascii().is_empty();
         let has_text = element.parts().any(|part| part.is_text() && is_word(part));
@@ -56,14 +62,15 @@ impl<'a> Naming<'a> {
                 Role::Element => add(name.into(), inner.value(part)),
                 _ if self.has_bare_attributes => add(name.into(), Value::Text(part.value().into())),
                 _ => add(["@", name].concat().into(), Value::Text(part.value().into())),
-            }
+            }?;
         }
         if has_text {
             // Words with tags among them make sense only together.
             let text =
                 if self.is_in_prose { text(element, element.parts()) } else { text(element, element.descendants()) };
-            add(TEXT.into(), Value::Text(text));
+            add(TEXT.into(), Value::Text(text))?;
         }
+        Ok(())
     }
 
     fn value(self, element: Node<'a>) -> Value<'a> {
@@ -75,6 +82,12 @@ impl<'a> Naming<'a> {
             Value::Text(text(element, element.parts()))
         }
     }
+}
+
+fn too_many_names() -> Error {
+    Error::config(format!(
+        "an element has over {MAX_COLUMNS} differently named children and attributes, which is the limit. Check the format's `row_tag`."
+    ))
 }
 
 fn is_nil(attribute: Node) -> bool {
@@ -122,47 +135,58 @@ impl Field<'_> {
         }
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// Its text, if it occurs once and has no attributes or children.
+    pub fn text(&self) -> Option<&str> {
+        match &self.first {
+            Value::Text(text) if self.others.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         if self.others.is_empty() { self.first.write(out) } else { self.write_array(out) }
     }
 
-    pub fn write_array(&self, out: &mut Vec<u8>) {
+    pub fn write_array(&self, out: &mut Vec<u8>) -> Result<()> {
         out.push(b'[');
-        self.first.write(out);
+        self.first.write(out)?;
         for value in &self.others {
             out.push(b',');
-            value.write(out);
+            value.write(out)?;
         }
         out.push(b']');
+        Ok(())
     }
 
     /// For text in a column whose other rows have attributes too.
-    pub fn write_text_object(&self, out: &mut Vec<u8>) {
-        write_object([(TEXT, self)].into_iter(), out);
+    pub fn write_text_object(&self, out: &mut Vec<u8>) -> Result<()> {
+        write_object([(TEXT, self)].into_iter(), out)
     }
 }
 
 impl Value<'_> {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Null => value::null(out),
             Self::Text(text) => value::string(out, text.as_bytes()),
             Self::Object(element, naming) => {
                 let mut fields = Fields::default();
-                naming.collect(*element, &mut fields);
-                write_object(fields.iter().map(|(name, field)| (&**name, field)), out);
+                naming.collect(*element, &mut fields)?;
+                write_object(fields.iter().map(|(name, field)| (&**name, field)), out)?;
             }
         }
+        Ok(())
     }
 }
 
-fn write_object<'a>(fields: impl Iterator<Item = (&'a str, &'a Field<'a>)>, out: &mut Vec<u8>) {
+fn write_object<'a>(fields: impl Iterator<Item = (&'a str, &'a Field<'a>)>, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'{');
     for (index, (name, field)) in fields.enumerate() {
         out.extend((index > 0).then_some(b','));
         value::string(out, name.as_bytes());
         out.push(b':');
-        field.write(out);
+        field.write(out)?;
     }
     out.push(b'}');
+    Ok(())
 }

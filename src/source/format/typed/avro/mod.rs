@@ -18,8 +18,8 @@ use super::scalar::{JOB_SIZE, RECORD_OVERHEAD};
 use crate::error::{Error, Result};
 use crate::protocol::settings::Settings;
 use crate::source::fetch::Input;
+use crate::source::format::discovery::Discovery;
 use crate::source::format::interface::Format;
-use crate::source::record::schema::Columns;
 use crate::source::record::value::MAX_RECORD;
 use crate::source::record::{Column, JOB_MEMORY, Position, RecordSink, RecordWriter};
 
@@ -43,8 +43,11 @@ impl Avro {
 }
 
 impl Format for Avro {
-    fn columns(&self, input: Input) -> Result<Columns> {
-        Ok(Schema::parse(&Container::open(input.content.stream()?)?.schema, self.double_as_string)?.columns())
+    fn discover(&self, input: Input, discovery: &mut Discovery) -> Result<()> {
+        discovery.add_columns(
+            Schema::parse(&Container::open(input.content.stream()?)?.schema, self.double_as_string)?.columns(),
+        );
+        Ok(())
     }
 
     fn read(&self, input: Input, sink: &mut RecordSink) -> Result<()> {

@@ -17,9 +17,9 @@ use super::arrow::{self, Table};
 use crate::error::{Error, Result};
 use crate::protocol::settings::Settings;
 use crate::source::fetch::{Access, Input};
+use crate::source::format::discovery::Discovery;
 use crate::source::format::interface::Format;
 use crate::source::record::RecordSink;
-use crate::source::record::schema::Columns;
 
 /// The stripes whose downloads are planned together have about this many types in all.
 const PLANNED_TYPES: usize = 20_000;
@@ -39,8 +39,11 @@ impl Format for Orc {
         Access::ByRange
     }
 
-    fn columns(&self, input: Input) -> Result<Columns> {
-        arrow::columns(&FileTail::read(&input.content.random_access()?)?.columns(self.decimal_as_float)?.0)
+    fn discover(&self, input: Input, discovery: &mut Discovery) -> Result<()> {
+        discovery.add_columns(arrow::columns(
+            &FileTail::read(&input.content.random_access()?)?.columns(self.decimal_as_float)?.0,
+        )?);
+        Ok(())
     }
 
     fn read(&self, input: Input, sink: &mut RecordSink) -> Result<()> {

@@ -19,9 +19,9 @@ use super::arrow::{self, ColumnType, Table, VALUE_SIZE};
 use crate::error::Result;
 use crate::protocol::settings::Settings;
 use crate::source::fetch::{Access, Input, over_limit};
+use crate::source::format::discovery::Discovery;
 use crate::source::format::interface::{Format, MAX_ROW};
 use crate::source::record::RecordSink;
-use crate::source::record::schema::Columns;
 
 /// The downloads of about this many column chunks are planned at a time.
 const PLANNED_CHUNKS: usize = 20_000;
@@ -49,9 +49,10 @@ impl Format for Parquet {
         Access::ByRange
     }
 
-    fn columns(&self, input: Input) -> Result<Columns> {
+    fn discover(&self, input: Input, discovery: &mut Discovery) -> Result<()> {
         let footer = Footer::read(&input.content.random_access()?)?;
-        arrow::columns(&schema::read(footer.file(), self.decimal_as_float)?.1)
+        discovery.add_columns(arrow::columns(&schema::read(footer.file(), self.decimal_as_float)?.1)?);
+        Ok(())
     }
 
     fn read(&self, input: Input, sink: &mut RecordSink) -> Result<()> {

@@ -166,16 +166,18 @@ fn a_shard_deletes_only_its_own_files() {
 }
 
 #[test]
-fn retention_deletes_only_old_keys_of_a_backups_form() {
-    let kept = ["done/in/a.csv.v", "done/in/a.csv.v1x", "done/notes.txt", "done/young.csv.v5", "doneness/a.csv.v1"];
-    let source = backing_up(&kept).set("globs", json!(["in/**"]));
-    source.seed(&["done/in/a.csv.v7", "in/old.csv"]);
+fn retention_deletes_only_old_keys_that_the_stream_can_have_written() {
+    const BACKUP: &str = "done/in/a.csv.v1767225600000000";
+    let foreign =
+        ["done/in/report.v2", "done/in/a.v20260101120000", "done/notes.txt", "done/other/a.v1767225600000000"];
+    let source = backing_up(&foreign).set("globs", json!(["in/**"]));
+    source.seed(&[BACKUP, "done/in/young.v1767225600000000", "doneness/in/a.v1767225600000000", "in/old.csv"]);
     source.gcs().keys().iter().for_each(|key| source.age(key, if key.contains("young") { 6 } else { 8 }));
     let first = source.read();
     assert_eq!(source.requested(Op::Delete), NONE);
     let source = source.set("backup_retention_days", 7);
     sync_again(&source, first, 2).succeeded();
-    assert_eq!(source.requested(Op::Delete), ["done/in/a.csv.v7", "in/old.csv"]);
+    assert_eq!(source.requested(Op::Delete), [BACKUP, "in/old.csv"]);
 }
 
 #[test]
