@@ -39,6 +39,15 @@ RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked .ci/compile
 FROM toolchain AS build-source
 RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked .ci/compile-for-image source-gcs --features source
 
+FROM toolchain AS build-iceberg
+RUN --mount=type=cache,id=gcs-connector,target=/cache,sharing=locked \
+    .ci/compile-for-image destination-gcs-iceberg --features iceberg
+
+FROM runtime AS destination-gcs-iceberg
+COPY --from=build-iceberg /installed/destination-gcs-iceberg /usr/local/bin/
+ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/destination-gcs-iceberg
+ENTRYPOINT ["/usr/local/bin/destination-gcs-iceberg"]
+
 FROM runtime AS source-gcs
 COPY --from=build-source /installed/source-gcs /usr/local/bin/
 ENV AIRBYTE_ENTRYPOINT=/usr/local/bin/source-gcs

@@ -3,7 +3,7 @@
 # and busybox stand in for the base images. For Debian or Ubuntu, as root.
 set -euo pipefail
 
-tag=${1:?usage: build-image.sh TAG [destination-gcs|source-gcs]}
+tag=${1:?usage: build-image.sh TAG [destination-gcs|destination-gcs-iceberg|source-gcs]}
 target=${2:-destination-gcs}
 project=$(cd "$(dirname "$0")/.." && pwd)
 

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
 
 mod bytes;
+pub mod cli;
 pub mod destination;
 pub mod error;
 pub mod format;
@@ -20,4 +21,6 @@ pub mod schema;
 pub mod source;
 pub mod store;
 pub mod sync;
+#[cfg(feature = "iceberg")]
+pub mod table;
 mod terminal;

@@ -129,6 +129,15 @@ pub fn stop_signal() -> Result<CancellationToken> {
     Ok(stop)
 }
 
+/// For work at the start of a run, which a signal may cut short. Work that is done at once is not cut.
+pub async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        result = work => result,
+        () = stop.cancelled() => Err(Error::transient("The run was stopped by SIGTERM or SIGINT, before it had changed anything.")),
+    }
+}
+
 /// Starts `work` on the CPU pool at once. Jobs start in the order in which they were given.
 pub fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::sync::oneshot::Receiver<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();

@@ -40,6 +40,15 @@ FORMATS: dict[str, Settings] = {
 }
 
 
+def base_config(bucket: Bucket) -> Settings:
+    return {
+        "gcs_bucket_name": BUCKET,
+        "gcs_bucket_path": "lake",
+        "gcs_endpoint": bucket.endpoint,
+        "credential": {"credential_type": "HMAC_KEY", "hmac_key_access_id": "bench", "hmac_key_secret": "bench"},
+    }
+
+
 @dataclass
 class Run:
     seconds: float
@@ -70,14 +79,7 @@ class Destination:
 
         With a `refusal`, the run must fail and print that text.
         """
-        config = {
-            "gcs_bucket_name": BUCKET,
-            "gcs_bucket_path": "lake",
-            "gcs_endpoint": self.bucket.endpoint,
-            "credential": {"credential_type": "HMAC_KEY", "hmac_key_access_id": "bench", "hmac_key_secret": "bench"},
-            "format": FORMATS[format],
-            **(settings or {}),
-        }
+        config = base_config(self.bucket) | {"format": FORMATS[format], **(settings or {})}
         env = {"PATH": os.environ["PATH"], **self.bucket.env}
         self.bucket.objects = dict.fromkeys(old_keys, Blob(1, 0))
         self.bucket.requests.clear()

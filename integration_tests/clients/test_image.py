@@ -13,6 +13,7 @@ from lake import PROJECT, TIMEOUT, configured_stream, messages, record_line
 
 IMAGE = os.environ.get("DESTINATION_IMAGE", "localhost/destination-gcs:test")
 SOURCE_IMAGE = os.environ.get("SOURCE_IMAGE", "localhost/source-gcs:test")
+TABLES_IMAGE = os.environ.get("TABLES_IMAGE", "localhost/destination-gcs-iceberg:test")
 MEMORY_LIMIT_MB = 256
 STREAM = configured_stream(
     {"name": "events", "json_schema": {"properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}}
@@ -146,3 +147,13 @@ def test_a_failure_reaches_the_platform_as_a_trace_and_an_exit_code(lake):
     code, stdout, stderr = run_as_the_platform(lake, lake.write_args([STREAM]), [b"not JSON\n"])
     assert (code, stderr) == (1, b"")
     assert [message["trace"]["type"] for message in messages(stdout, "TRACE")] == ["ERROR"]
+
+
+def test_the_image_for_tables_deduplicates_when_started_as_the_platform_does(lake):
+    stream = STREAM | {"destination_sync_mode": "append_dedup", "primary_key": [["id"]]}
+    lines = [record_line("events", {"id": number % 5}) for number in range(6)]
+    code, stdout, stderr = run_as_the_platform(lake, lake.write_args([stream]), lines, image=TABLES_IMAGE)
+    assert (code, stderr) == (0, b""), stdout
+    metadata = lake.server.client.get_object(lake.bucket, "lake/default/events/metadata/v1.metadata.json").json()
+    summary = metadata["snapshots"][0]["summary"]
+    assert (summary["total-records"], summary["total-position-deletes"]) == ("6", "1")

@@ -13,7 +13,9 @@ from lake import PROJECT, SAMPLE
 SPEC = json.loads((PROJECT / "spec.json").read_text())
 CONFIG = json.loads((SAMPLE / "config.json").read_text())
 
-each_connector = pytest.mark.parametrize("folder", [PROJECT, PROJECT / "source"], ids=["destination", "source"])
+each_connector = pytest.mark.parametrize(
+    "folder", [PROJECT, PROJECT / "iceberg", PROJECT / "source"], ids=["destination", "tables", "source"]
+)
 
 
 def metadata(folder):
@@ -23,7 +25,9 @@ def metadata(folder):
 def test_metadata_fits_airbytes_schema():
     destination, source = metadata(PROJECT), metadata(PROJECT / "source")
     assert destination.supports_refreshes and destination.supports_file_transfer and source.supports_file_transfer
-    assert destination.definition_id != source.definition_id
+    tables = metadata(PROJECT / "iceberg")
+    assert tables.supports_refreshes and not tables.supports_file_transfer
+    assert len({destination.definition_id, source.definition_id, tables.definition_id}) == 3
 
 
 @each_connector

@@ -1,6 +1,5 @@
 //! `check` does to two small objects all that `write` will do to real ones.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,22 +8,21 @@ use super::input::{FileKeys, parse};
 use super::plan::{Channels, Config, SyncPlan};
 use super::services::Services;
 use crate::error::{Error, Result};
-use crate::format::{Chunk, Framer};
+use crate::format::{Chunk, Framer, RawId};
 use crate::memory::SpillBuffer;
 use crate::protocol::catalog::{Catalog, ConfiguredStream};
 use crate::store::gcs::RetryPolicy;
 use crate::store::{Attributes, Listing};
 
-const STREAM: &str = "_connection_check";
+pub const STREAM: &str = "_connection_check";
 /// For the trial, and then for removing what it left. Together they stay under 30 s.
-const TRIAL_TIME: Duration = Duration::from_secs(20);
-const CLEANUP_TIME: Duration = Duration::from_secs(7);
+pub const TRIAL_TIME: Duration = Duration::from_secs(20);
+pub const CLEANUP_TIME: Duration = Duration::from_secs(7);
 
-pub async fn check(config: &Path, local_dir: Option<PathBuf>) -> Result<()> {
-    let config = Config::read(config, local_dir)?;
+pub async fn check(config: &Config) -> Result<()> {
     let mut configured = ConfiguredStream::default();
     configured.stream.name = STREAM.into();
-    let plan = SyncPlan::new(&config, Catalog { streams: vec![configured] }, Channels::default(), None)?;
+    let plan = SyncPlan::new(config, Catalog { streams: vec![configured] }, Channels::default(), None)?;
     let services = Services::new(config.store.open(RetryPolicy::INTERACTIVE)?, &plan.budget);
     // No template fits this name, so no reader or overwrite takes it for data.
     let key = format!("{}{STREAM}_{}", plan.streams[0].keys.folder(""), uuid::Uuid::new_v4().simple());
@@ -44,7 +42,7 @@ async fn try_out(plan: &SyncPlan, services: &Services, key: &str, written: &mut 
     let (store, stream) = (&*services.store, &plan.streams[0]);
     let mut rows = SpillBuffer::new(&services.spill);
     let sample = format!(r#"{{"type":"RECORD","record":{{"stream":"{STREAM}","data":{{"ok":true}}}}}}"#) + "\n";
-    rows.push(parse(plan, &FileKeys::default(), sample.as_bytes()).rows);
+    rows.push(parse(plan, &FileKeys::default(), sample.as_bytes(), RawId::default()).rows);
     let mut framer = Framer::new(&services.spill);
     let mut bytes = framer
         .add(&stream.encoder, stream.encoder.encode(None, vec![Chunk { bytes: rows.take(), rows: 1, number: 0 }])?)?;

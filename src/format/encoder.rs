@@ -6,7 +6,7 @@ use super::compiled::{Compiled, CompiledCell, CompiledRef, RowFormat};
 use super::container::avro::AvroBlocks;
 use super::container::parquet::{self, RowGroupBuilder, RowGroups};
 use super::container::{BatchSummary, Chunk, Container};
-use super::options::{Format, OnInvalid, ValueRules};
+use super::options::{Format, OnInvalid, TableColumns, ValueRules};
 use super::row::csv::CsvRows;
 use super::row::encode::TypedRows;
 use super::row::jsonl::JsonlRows;
@@ -19,7 +19,7 @@ use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::{ConfiguredStream, StreamName};
 use crate::protocol::protobuf::{FrameError, JsonPrinter, RecordFrame};
 use crate::schema::names::DATA_FIELD;
-use crate::schema::{self, Property, StreamSchema, Target, Type, UnknownColumn};
+use crate::schema::{self, Property, StreamSchema, Target, Type};
 
 /// About the length of a message with next to no data.
 const SHORTEST_LINE: usize = 64;
@@ -30,6 +30,8 @@ pub struct StreamEncoder {
     format: Format,
     name: StreamName,
     schema: StreamSchema,
+    /// If it is set, it counts in place of `schema`.
+    table: Option<TableColumns>,
     ids: SyncIds,
     keeps_originals: bool,
     watched: Vec<String>,
@@ -77,6 +79,7 @@ impl StreamEncoder {
             outline: Outline::new(format, &name, &schema)?,
             name,
             schema,
+            table: None,
             ids: SyncIds { sync: configured.sync_id.unwrap_or(0), generation: configured.generation_id.unwrap_or(0) },
             keeps_originals: rules.on_invalid != OnInvalid::Null,
             watched: watched.iter().map(|name| name.to_string()).collect(),
@@ -94,6 +97,12 @@ impl StreamEncoder {
     /// Prints the frame's watched fields as a JSON object.
     pub fn print_watched(&self, record: &RecordFrame, printer: &mut JsonPrinter) -> Result<(), FrameError> {
         self.compiled().slots().print_watched(record, printer)
+    }
+
+    /// Makes a Parquet encoder write a table's files.
+    pub fn write_to_table(&mut self, table: TableColumns, watched: &[&str]) {
+        self.watched = watched.iter().map(|name| name.to_string()).collect();
+        (self.table, self.compiled) = (Some(table), CompiledCell::new());
     }
 
     /// Each field whose column got a suffix to tell it from another, with the column's name.
@@ -181,7 +190,12 @@ impl StreamEncoder {
             }
             Format::Parquet(options) => {
                 let (rows, columns) = self.typed_rows(Target::Parquet);
-                (rows, Container::Parquet(RowGroups::new(options, &self.name, &columns)), parquet::MAGIC.into())
+                let field_ids = self.table.as_ref().map(|table| &table.field_ids[..]);
+                (
+                    rows,
+                    Container::Parquet(RowGroups::new(options, &self.name, &columns, field_ids)),
+                    parquet::MAGIC.into(),
+                )
             }
         };
         if let RowFormat::Csv(CsvRows { plan: Some(plan), .. }) | RowFormat::Typed(TypedRows { plan: Some(plan), .. }) =
@@ -196,10 +210,13 @@ impl StreamEncoder {
 
     /// Also gives the file's columns. A schema with no properties gets one, which holds the whole record.
     fn typed_rows(&self, target: Target) -> (RowFormat, Vec<Property>) {
-        let mut columns = self.schema.columns(target).expect("`new` has checked the paths");
+        let (mut columns, data_column) = match &self.table {
+            Some(table) => (table.columns.clone(), &*table.data_column),
+            None => (self.schema.columns(target).expect("`new` has checked the paths"), DATA_FIELD),
+        };
         let plan = (!columns.is_empty()).then(|| Plan::typed(&columns, target));
         if columns.is_empty() {
-            columns.push(Property { name: DATA_FIELD.into(), column: DATA_FIELD.into(), ty: Type::TEXT });
+            columns.push(Property { name: DATA_FIELD.into(), column: data_column.into(), ty: Type::TEXT });
         }
         (RowFormat::Typed(TypedRows { plan, ids: self.ids, keeps_originals: self.keeps_originals }), columns)
     }
@@ -218,12 +235,7 @@ impl Outline {
         if !has_codec {
             return Err(Error::config(format!("{target:?} does not have this codec. Choose another.")));
         }
-        let columns = schema.columns(target).map_err(|UnknownColumn(path)| {
-            Error::config(format!(
-                "`column_types` names the column `{path}`, which stream `{name}` does not have. Use the field's name in \
-                 the source, with dots for a nested one, and check that the field is selected."
-            ))
-        })?;
+        let columns = schema.columns(target).map_err(|unknown| unknown.error(name))?;
         let leaf_count = match target {
             Target::Avro => 0,
             Target::Parquet => columns.iter().map(|column| column.ty.leaf_count()).sum(),

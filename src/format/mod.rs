@@ -23,7 +23,7 @@ pub use container::parquet::{ParquetOptions, RowGroupBuilder};
 pub use container::{Chunk, gzip};
 pub use encoder::{BatchSizes, EncodedBatch, StreamEncoder};
 pub use framer::Framer;
-pub use options::{Format, OnInvalid, ValueRules};
+pub use options::{Format, OnInvalid, TableColumns, ValueRules};
 pub use row::encode::{MAX_ROW_GROWTH, Note, NoteKind, RowTooLarge};
 pub use row::metadata::{Metadata, RawId};
 pub use row_writer::RowWriter;

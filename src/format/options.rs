@@ -3,7 +3,7 @@
 use super::codec::Codec;
 use super::container::gzip;
 use super::container::parquet::ParquetOptions;
-use crate::schema::{ColumnTypes, Target};
+use crate::schema::{ColumnTypes, Property, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -18,6 +18,17 @@ pub enum Format {
 pub struct ValueRules {
     pub on_invalid: OnInvalid,
     pub column_types: ColumnTypes,
+}
+
+/// The columns of a Parquet file that belongs to an Iceberg table. In such a file each column has its field id,
+/// `_airbyte_extracted_at` is in microseconds, and a time of day is text.
+pub struct TableColumns {
+    /// Those that follow the metadata, with no union and no null type. If there are none, one holds the whole record.
+    pub columns: Vec<Property>,
+    /// The name of that one.
+    pub data_column: String,
+    /// Depth first, and with those of the metadata.
+    pub field_ids: Vec<i32>,
 }
 
 /// What becomes of a value that its column cannot hold.

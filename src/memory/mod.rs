@@ -11,4 +11,5 @@ pub use allocator::{EagerPurge, tune_allocator};
 pub use budget::Budget;
 pub use buffer::{FrozenBuffer, SpillBuffer, SpillPool};
 pub use semaphore::{ByteSemaphore, Permit};
+pub use spill::temporary_file;
 pub use units::{KIB, MIB};

@@ -32,9 +32,14 @@ pub struct Extent {
     pub len: usize,
 }
 
+/// A file with no name, which vanishes with the process. It lies in the temporary folder, or else in the working one.
+pub fn temporary_file() -> io::Result<File> {
+    tempfile::tempfile().or_else(|_| tempfile::tempfile_in("."))
+}
+
 impl SpillFile {
     pub fn open() -> Option<Arc<Self>> {
-        let file = tempfile::tempfile().or_else(|_| tempfile::tempfile_in(".")).ok()?;
+        let file = temporary_file().ok()?;
         let space = rustix::fs::fstatvfs(&file).ok()?;
         let most = (space.f_bavail.saturating_mul(space.f_frsize) / 2).min(MAX_FILE_SIZE) / SLOT as u64;
         Some(Arc::new(Self { file, slots: Mutex::new(Slots { free: Vec::new(), used: 0, most: most as u32 }) }))

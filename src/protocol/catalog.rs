@@ -5,6 +5,7 @@ use std::path::Path;
 
 use hashbrown::HashMap;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
@@ -19,6 +20,9 @@ pub struct ConfiguredStream {
     pub stream: Stream,
     pub sync_mode: Option<SyncMode>,
     pub destination_sync_mode: Option<DestinationSyncMode>,
+    /// Only tables read these two, so no other connector refuses a catalog for their form.
+    pub primary_key: Option<Value>,
+    pub cursor_field: Option<Value>,
     pub generation_id: Option<i64>,
     pub minimum_generation_id: Option<i64>,
     pub sync_id: Option<i64>,
@@ -46,9 +50,9 @@ pub enum SyncMode {
 pub enum DestinationSyncMode {
     #[serde(alias = "update", alias = "soft_delete")]
     Append,
-    #[serde(alias = "overwrite_dedup")]
     Overwrite,
     AppendDedup,
+    OverwriteDedup,
 }
 
 /// A stream's name. No namespace and an empty one are the same.
@@ -84,6 +88,18 @@ impl Catalog {
 }
 
 impl ConfiguredStream {
+    pub fn overwrites(&self) -> bool {
+        matches!(self.destination_sync_mode, Some(DestinationSyncMode::Overwrite | DestinationSyncMode::OverwriteDedup))
+    }
+
+    /// Whether it asks for one row for each key.
+    pub fn deduplicates(&self) -> bool {
+        matches!(
+            self.destination_sync_mode,
+            Some(DestinationSyncMode::AppendDedup | DestinationSyncMode::OverwriteDedup)
+        )
+    }
+
     /// PyAirbyte sends the ids 1, 1, 1 on every run.
     pub fn has_pyairbyte_ids(&self) -> bool {
         [self.generation_id, self.minimum_generation_id, self.sync_id] == [Some(1); 3]

@@ -1,6 +1,8 @@
 //! The types that a user chooses in place of the catalog's: the settings `number_type` and `column_types`.
 
 use super::types::{DecimalType, Property, Scalar, Type};
+use crate::error::Error;
+use crate::protocol::catalog::StreamName;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ColumnTypes {
@@ -13,6 +15,16 @@ pub struct ColumnTypes {
 /// A path in `ColumnTypes` that the schema does not have.
 #[derive(Debug, PartialEq)]
 pub struct UnknownColumn(pub String);
+
+impl UnknownColumn {
+    pub fn error(&self, stream: &StreamName) -> Error {
+        Error::config(format!(
+            "`column_types` names the column `{}`, which stream `{stream}` does not have. Use the field's name in the \
+             source, with dots for a nested one, and check that the field is selected.",
+            self.0
+        ))
+    }
+}
 
 impl ColumnTypes {
     /// Reads a type's name, ignoring case and blanks.

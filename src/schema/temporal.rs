@@ -418,6 +418,14 @@ impl Scanner<'_> {
     }
 }
 
+/// A time of day in ISO 8601. Such texts sort as their times do, since `+` comes before `.`.
+pub fn iso_time(micros: i64, zoned: bool) -> String {
+    let (seconds, fraction) = (micros / SECOND, micros % SECOND);
+    let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:06}") };
+    let zone = if zoned { "+00:00" } else { "" };
+    format!("{:02}:{:02}:{:02}{fraction}{zone}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}
+
 #[cfg(test)]
 mod tests {
     use chrono::{FixedOffset, SecondsFormat};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, Result};
-use crate::protocol::catalog::{Catalog, DestinationSyncMode, Stream, StreamName, SyncMode};
+use crate::protocol::catalog::{Catalog, Stream, StreamName, SyncMode};
 use crate::protocol::{output, parse_json, read_text};
 
 /// A JSON object whose values keep their text, so that a schema reaches the source as it came.
@@ -26,6 +26,8 @@ pub struct SyncStream {
     pub mode: Mode,
     /// Whether the source reads on from a saved state.
     pub is_incremental: bool,
+    /// Whether a table keeps one row for each of its keys.
+    deduplicates: bool,
     /// Its entry in a configured catalog.
     configured: RawObject,
 }
@@ -55,8 +57,10 @@ impl SyncStream {
         let mut configured = RawObject::from([("stream".into(), stream)]);
         set_modes(&mut configured, is_incremental, mode)?;
         configured.insert("cursor_field".into(), to_raw_value(&cursor)?);
-        configured.insert("primary_key".into(), to_raw_value(&keys.source_defined_primary_key.unwrap_or_default())?);
-        Ok(Self { name: described.full_name(), mode, is_incremental, configured })
+        let key = keys.source_defined_primary_key.unwrap_or_default();
+        configured.insert("primary_key".into(), to_raw_value(&key)?);
+        let deduplicates = is_incremental && key.iter().any(|path| !path.is_empty());
+        Ok(Self { name: described.full_name(), mode, is_incremental, deduplicates, configured })
     }
 }
 
@@ -89,7 +93,7 @@ pub fn from_file(path: &Path) -> Result<Vec<SyncStream>> {
     let Streams::<RawObject> { streams } = parse_json(&text, path, "catalog", "Each stream must be an object.")?;
     let streams = catalog.streams.into_iter().zip(streams).map(|(entry, mut configured)| {
         let is_incremental = entry.sync_mode == Some(SyncMode::Incremental);
-        let overwrites = entry.destination_sync_mode == Some(DestinationSyncMode::Overwrite);
+        let overwrites = entry.overwrites();
         let (name, mode) = (entry.stream.full_name(), if overwrites { Mode::Overwrite } else { Mode::Append });
         if is_incremental && overwrites {
             return Err(Error::config(format!(
@@ -98,7 +102,7 @@ pub fn from_file(path: &Path) -> Result<Vec<SyncStream>> {
             )));
         }
         configured.retain(|key, _| !matches!(&**key, "generation_id" | "minimum_generation_id" | "sync_id"));
-        Ok(SyncStream { name, mode, is_incremental, configured })
+        Ok(SyncStream { name, mode, is_incremental, deduplicates: entry.deduplicates(), configured })
     });
     streams.collect()
 }
@@ -126,12 +130,21 @@ pub fn for_source(streams: &[SyncStream]) -> serde_json::Result<String> {
 }
 
 /// To the destination, a stream that is refreshed is an overwrite.
-pub fn for_destination(streams: &[SyncStream], is_refreshed: &[bool], sync_id: i64) -> serde_json::Result<Catalog> {
+pub fn for_destination(
+    streams: &[SyncStream],
+    is_refreshed: &[bool],
+    sync_id: i64,
+    is_for_tables: bool,
+) -> serde_json::Result<Catalog> {
     let entry = |(stream, &is_refreshed): (&SyncStream, &bool)| {
         let mut configured = stream.configured.clone();
         configured.insert("sync_id".into(), to_raw_value(&sync_id)?);
         if is_refreshed {
             set_modes(&mut configured, false, Mode::Overwrite)?;
+        }
+        if is_for_tables && stream.deduplicates {
+            let mode = if is_refreshed || stream.mode == Mode::Overwrite { "overwrite_dedup" } else { "append_dedup" };
+            configured.insert("destination_sync_mode".into(), to_raw_value(mode)?);
         }
         serde_json::from_str(&serde_json::to_string(&configured)?)
     };

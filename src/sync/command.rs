@@ -17,12 +17,14 @@ use super::source::Source;
 use super::state::{RunState, SavedState};
 use super::state_folder::StateFolder;
 use super::summary::Summary;
-use crate::destination::commit::{self, Committer};
+use crate::destination::Connector;
+use crate::destination::commit::Committer;
 use crate::destination::plan::{Channels, Config, SyncPlan};
 use crate::destination::run;
 use crate::destination::services::Services;
 use crate::error::{Error, Result};
 use crate::protocol::output;
+use crate::runtime::unless_stopped;
 use crate::store::gcs::RetryPolicy;
 use crate::{runtime, terminal};
 
@@ -35,37 +37,38 @@ struct Run {
     /// The text of the source's `--catalog` and `--state` files.
     source_catalog: String,
     source_state: Option<String>,
-    plan: Arc<SyncPlan>,
+    plan: SyncPlan,
     services: Services,
 }
 
-pub async fn sync(config: &Path, local_dir: Option<PathBuf>, options: Options) -> Result<ExitCode> {
+pub async fn sync<C: Connector>(config: &Path, local_dir: Option<PathBuf>, options: Options) -> Result<ExitCode> {
     terminal::tell_always();
     let stop = runtime::stop_signal()?;
     runtime::stop_on_panic(&stop);
     let mut summary = Summary::start();
-    let result = runtime::catch_panic(run_sync(config, local_dir, &options, &stop, &mut summary)).await;
+    let result = runtime::catch_panic(run_sync::<C>(config, local_dir, &options, &stop, &mut summary)).await;
     let result = runtime::panic_error().map_or(result, Err).inspect_err(output::report_error);
     output::send(&summary.into_json(&result));
     Ok(result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
-async fn run_sync(
+async fn run_sync<C: Connector>(
     config: &Path,
     local_dir: Option<PathBuf>,
     options: &Options,
     stop: &CancellationToken,
     summary: &mut Summary,
 ) -> Result<()> {
-    let (config, source) = (Config::read(config, local_dir)?, Source::new(options, stop)?);
+    let (connector, source) = (C::read(config, local_dir)?, Source::new(options, stop)?);
+    let config = connector.config();
     let result = async {
         let folder = format!("{}_airbyte_sync/{}/", config.base_folder(), options.name);
         let folder = StateFolder::new(config.store.open(lease::RETRY_POLICY)?, folder);
-        let (vacancy, saved) = stop.run_until_cancelled(Vacancy::find(folder)).await.ok_or_else(stopped)??;
-        let (run, state) = Run::plan(&config, options, &source, saved).await?;
+        let (vacancy, saved) = unless_stopped(stop, Vacancy::find(folder)).await?;
+        let (run, state) = Run::plan(config, options, &source, saved).await?;
         let lease = Arc::new(vacancy.take(state).await?);
         summary.sync_id = Some(run.plan.sync_id);
-        while_holding(&lease, run.transfer(&lease, stop, summary)).await
+        while_holding(&lease, run.transfer(&connector, &lease, stop, summary)).await
     };
     // The source may update its config in any of its commands, whatever becomes of the run.
     first_error(result.await, source.config.ensure_saved())
@@ -114,7 +117,8 @@ impl Run {
         let is_refreshed = state.refreshed();
 
         let unusable = |error| Error::system(format!("The catalog cannot be used: {error}. Check the source."));
-        let catalog = catalog::for_destination(&streams, &is_refreshed, state.saved.sync_id).map_err(unusable)?;
+        let catalog = catalog::for_destination(&streams, &is_refreshed, state.saved.sync_id, config.is_for_tables)
+            .map_err(unusable)?;
         let mut plan = SyncPlan::new(config, catalog, Channels::default(), None)?;
         plan.streams.iter_mut().for_each(|stream| stream.sync_name = options.own_name().map(String::from));
         let run = Self {
@@ -122,19 +126,26 @@ impl Run {
             source_catalog: catalog::for_source(&streams).map_err(unusable)?,
             source_state: state.for_source().map_err(unusable)?,
             services: Services::new(config.store.open(RetryPolicy::UNATTENDED)?, &plan.budget),
-            plan: Arc::new(plan),
+            plan,
             streams,
             is_refreshed,
         };
         Ok((run, state))
     }
 
-    async fn transfer(self, lease: &Arc<Lease>, stop: &CancellationToken, summary: &mut Summary) -> Result<()> {
+    async fn transfer(
+        self,
+        connector: &impl Connector,
+        lease: &Arc<Lease>,
+        stop: &CancellationToken,
+        summary: &mut Summary,
+    ) -> Result<()> {
         let Self { source, streams, is_refreshed, source_catalog, source_state, plan, services } = self;
+        let (plan, committer) = unless_stopped(stop, connector.open(plan, &services)).await?;
         let process = source.read(&source_catalog, source_state.as_deref())?;
         drop((source_catalog, source_state));
         let platform = Arc::new(SyncPlatform::new(plan.clone(), source.clone(), process, lease.clone()));
-        let committer = FencedCommitter { inner: commit::committer(&plan, &services), lease: lease.clone() };
+        let committer = FencedCommitter { inner: committer, lease: lease.clone() };
         // The source's exit code confirms an overwrite as well as a status does.
         committer.expect_statuses();
         let outcome = run::run(plan, services, Arc::new(committer), platform.clone(), stop.clone()).await;
@@ -155,8 +166,4 @@ impl Run {
         }
         outcome.result
     }
-}
-
-fn stopped() -> Error {
-    Error::transient("The run was stopped by SIGTERM or SIGINT, before it had changed anything.")
 }

@@ -45,6 +45,18 @@ impl Committer for FencedCommitter {
         self.while_held(self.inner.add(object)).await
     }
 
+    fn commits_in_batches(&self) -> bool {
+        self.inner.commits_in_batches()
+    }
+
+    async fn commit_added(&self, stream: usize) -> Result<Vec<CommittedObject>> {
+        self.while_held(self.inner.commit_added(stream)).await
+    }
+
+    fn parallel_commits(&self) -> usize {
+        self.inner.parallel_commits()
+    }
+
     async fn end_stream(&self, stream: usize, evidence: Evidence) -> Result<StreamCommit> {
         self.while_held(self.inner.end_stream(stream, evidence)).await
     }
@@ -55,5 +67,10 @@ impl Committer for FencedCommitter {
 
     async fn finish(&self) -> Result<()> {
         self.while_held(self.inner.finish()).await
+    }
+
+    /// It touches only the run's own objects, which nothing else knows of.
+    async fn discard(&self) {
+        self.inner.discard().await;
     }
 }

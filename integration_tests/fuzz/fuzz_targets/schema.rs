@@ -23,7 +23,7 @@ fn write(format: Format, stream: &ConfiguredStream, records: &[&str]) -> Option<
     for record in records {
         let mut cursor = Cursor::new(record.as_bytes());
         writer.read(&encoder, &mut cursor).unwrap();
-        let metadata = Metadata { raw_id: &RawId::first(), extracted_at: 0, changes: &[] };
+        let metadata = Metadata { raw_id: &RawId::default(), extracted_at: 0, changes: &[] };
         count += usize::from(writer.write(&encoder, cursor.span_from(0), &metadata, &mut rows).is_ok());
     }
     let spill = SpillPool::new(usize::MAX);

@@ -16,6 +16,7 @@ use super::read;
 pub struct Destination {
     pub gcs: FakeGcs,
     pub config: Value,
+    program: &'static str,
     folder: TempDir,
     environment: Vec<(String, OsString)>,
 }
@@ -41,13 +42,19 @@ pub fn destination(format: Value) -> Destination {
         "gcs_endpoint": gcs.endpoint(),
         "format": format,
     });
-    Destination { gcs, config, folder: TempDir::new().unwrap(), environment: Vec::new() }
+    let program = env!("CARGO_BIN_EXE_destination-gcs");
+    Destination { gcs, config, program, folder: TempDir::new().unwrap(), environment: Vec::new() }
 }
 
 impl Destination {
     /// Leaves the time out of keys, which become `out/<stream>/<part><extension>`.
     pub fn with_plain_keys(self) -> Self {
         self.with("gcs_path_format", "${STREAM_NAME}/")
+    }
+
+    /// Runs another destination.
+    pub fn program(self, program: &'static str) -> Self {
+        Self { program, ..self }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -70,7 +77,7 @@ impl Destination {
     /// A command that finds the config in `config.json`.
     pub fn command(&self, arguments: &[&str]) -> Command {
         self.save("config.json", self.config.to_string());
-        self.command_of(env!("CARGO_BIN_EXE_destination-gcs"), arguments)
+        self.command_of(self.program, arguments)
     }
 
     /// Another program, in the same folder and environment.

@@ -1,6 +1,7 @@
 //! The step between "stored" and "acknowledged".
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use super::evidence::Evidence;
@@ -24,6 +25,8 @@ pub struct StoredObject {
     pub metadata: Metadata,
     pub counts: CheckpointCounts,
     pub size: u64,
+    /// The end of a table's file, whose footer has the bounds of its columns. For any other object it is empty.
+    pub trailer: Bytes,
     /// Makes it visible, and gives its key. Dropping this aborts its upload.
     pub publish: BoxFuture<'static, Result<String>>,
 }
@@ -67,13 +70,31 @@ pub trait Committer: Send + Sync {
     /// Takes an object, and returns those that are committed as a result.
     async fn add(&self, object: StoredObject) -> Result<Vec<CommittedObject>>;
 
+    /// Whether `add` leaves every object for `commit_added` or `end_stream`, since a commit is too costly to make for each.
+    fn commits_in_batches(&self) -> bool {
+        false
+    }
+
+    /// Commits the objects that were added to a stream which is not all or nothing.
+    async fn commit_added(&self, _stream: usize) -> Result<Vec<CommittedObject>> {
+        Ok(Vec::new())
+    }
+
+    /// How many streams may commit at a time.
+    fn parallel_commits(&self) -> usize {
+        4
+    }
+
     /// Commits what was held back, if the evidence allows it. Call it once the stream has no more objects to add.
     async fn end_stream(&self, stream: usize, evidence: Evidence) -> Result<StreamCommit>;
 
     async fn delete(&self, obsolete: &[(String, Version)]) -> Result<()>;
 
-    /// Called last, and only in a run that has succeeded.
+    /// Called after the streams have ended, and only in a run that has succeeded.
     async fn finish(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Called last in every run. It removes what is stored and can never be committed.
+    async fn discard(&self) {}
 }

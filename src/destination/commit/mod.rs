@@ -17,6 +17,8 @@ pub use deletion::Objection;
 pub use evidence::{Evidence, RunEvidence, StreamEvidence, Unfinished};
 pub use messages::unfinished_error;
 pub use tags::{STREAM as STREAM_TAG, Tags};
+#[cfg(feature = "iceberg")]
+pub use {evidence::DeletePolicy, messages::warn_of_skipped_stream};
 
 use self::manifest::ManifestCommitter;
 use self::objects::ObjectCommitter;

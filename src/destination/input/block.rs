@@ -8,6 +8,7 @@ use super::file_reference::StagedFile;
 use super::line_error::LineError;
 use super::warning_counts::WarningCounts;
 use crate::error::Error;
+use crate::format::RawId;
 use crate::protocol::state::{Count, State, Status};
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub struct ParsedBlock {
     pub labels: String,
     /// Each with its line, counted from 0 in the block.
     pub events: Vec<(u32, Event)>,
+    /// That of its last row.
+    pub raw_id: RawId,
     pub warnings: WarningCounts,
     /// The lines that were accepted.
     pub lines: u32,

@@ -5,13 +5,26 @@ use super::file_reference::FileKeys;
 use super::line_error::{bad_frame, unknown_stream};
 use super::parser::{BlockParser, MAX_BLOCK_GROWTH, Stop, close_block, row_buffer};
 use crate::destination::plan::{Record, SyncPlan};
+use crate::format::RawId;
 use crate::json::{Cursor, JsonError, last_value};
 use crate::protocol::envelope::{Envelope, LineParser};
 use crate::protocol::protobuf::{FrameError, JsonPrinter, Message, RecordFrame, repair_json, split_frame};
 
-pub fn parse_frames(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth: usize) -> ParsedBlock {
+pub fn parse_frames(
+    plan: &SyncPlan,
+    file_keys: &FileKeys,
+    input: &[u8],
+    raw_id: RawId,
+    row_growth: usize,
+) -> ParsedBlock {
     let mut frames = FrameParser {
-        parser: BlockParser::new(plan, file_keys, row_growth, ParsedBlock::default(), row_buffer(input.len())),
+        parser: BlockParser::new(
+            plan,
+            file_keys,
+            row_growth,
+            ParsedBlock { raw_id, ..ParsedBlock::default() },
+            row_buffer(input.len()),
+        ),
         lines: LineParser::default(),
         record: RecordFrame::default(),
         printer: JsonPrinter::default(),

@@ -10,6 +10,7 @@ use super::line_error::{LineError, invalid_value, row_too_large, unknown_stream,
 use super::rewrite::rewrite;
 use super::warning_counts::{Problem, WarningCounts};
 use crate::destination::plan::{Record, SyncPlan};
+use crate::error::Failure;
 use crate::format::{MAX_ROW_GROWTH, Metadata, NoteKind, OnInvalid, RawId, RowTooLarge, RowWriter};
 use crate::json::{Cursor, JsonError, Member, Span, Text, last_value, quote_non_finite};
 use crate::memory::{KIB, MIB};
@@ -28,10 +29,17 @@ thread_local! {
 }
 
 /// `input` ends with a line feed.
-pub fn parse_lines(plan: &SyncPlan, file_keys: &FileKeys, input: &[u8], row_growth: usize) -> ParsedBlock {
+pub fn parse_lines(
+    plan: &SyncPlan,
+    file_keys: &FileKeys,
+    input: &[u8],
+    raw_id: RawId,
+    row_growth: usize,
+) -> ParsedBlock {
     let valid = simdutf8::compat::from_utf8(input).map_or_else(|error| error.valid_up_to(), str::len);
     let (text, not_utf8) = input.split_at(memchr::memrchr(b'\n', &input[..valid]).map_or(0, |end| end + 1));
-    let (mut text, mut block, mut rows) = (Cow::Borrowed(text), ParsedBlock::default(), row_buffer(text.len()));
+    let (mut text, mut block, mut rows) =
+        (Cow::Borrowed(text), ParsedBlock { raw_id, ..ParsedBlock::default() }, row_buffer(text.len()));
     loop {
         let mut parser = BlockParser::new(plan, file_keys, row_growth, block, rows);
         let stop = parser.lines(&text, input.len() + MAX_BLOCK_GROWTH);
@@ -95,7 +103,6 @@ pub struct BlockParser<'a> {
     pub row_growth: usize,
     pub block: ParsedBlock,
     pub rows: Vec<u8>,
-    raw_id: RawId,
     pub now: i64,
     pub data: DataParser<'a>,
     members: Vec<Member<'a>>,
@@ -167,7 +174,6 @@ impl<'a> BlockParser<'a> {
             row_growth,
             block,
             rows,
-            raw_id: RawId::first(),
             now: chrono::Utc::now().timestamp_millis(),
             data: DataParser { plan, writer, read_as: None, last_named: None, last_stream: 0 },
             members: Vec::new(),
@@ -316,8 +322,8 @@ impl<'a> BlockParser<'a> {
         extracted_at: i64,
         changes: &'b [Change<'b>],
     ) -> (Row<'b>, &'b mut RowWriter<'a>) {
-        self.raw_id.advance();
-        let metadata = Metadata { raw_id: &self.raw_id, extracted_at, changes };
+        self.block.raw_id.advance();
+        let metadata = Metadata { raw_id: &self.block.raw_id, extracted_at, changes };
         let (warnings, out) = (&mut self.block.warnings, &mut self.rows);
         (Row { plan: self.plan, index, metadata, growth: self.row_growth, warnings, out }, &mut self.data.writer)
     }
@@ -392,6 +398,10 @@ impl Row<'_> {
             let (path, expected) = (stream.encoder.field_path(note.field), stream.encoder.field_type(note.field));
             return Err(invalid_value(&stream.name, &path, &expected).into());
         }
+        if let Some(table) = &stream.keys.table {
+            let checked = table.check_notes(&stream.encoder, writer.notes());
+            checked.map_err(|problem| LineError { failure: Failure::Config, problem })?;
+        }
         writer.write(&stream.encoder, data, &self.metadata, self.out).map_err(too_large)?;
         for note in writer.notes() {
             self.warnings.count_note(self.index, note);
@@ -415,7 +425,7 @@ mod tests {
         let catalog = r#"{"streams":[{"stream":{"name":"a"}},{"stream":{"name":"b"}}]}"#;
         let config = Config::new(&config, Some("unused".into())).unwrap();
         let plan = SyncPlan::new(&config, serde_json::from_str(catalog).unwrap(), Channels::default(), None).unwrap();
-        parse_lines(&plan, &FileKeys::default(), (lines.join("\n") + "\n").as_bytes(), MIB)
+        parse_lines(&plan, &FileKeys::default(), (lines.join("\n") + "\n").as_bytes(), RawId::default(), MIB)
     }
 
     fn record(stream: &str, partition: u8) -> String {

@@ -25,6 +25,7 @@ use super::parser::MAX_BLOCK_GROWTH;
 use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
+use crate::format::RawId;
 use crate::memory::{ByteSemaphore, EagerPurge, KIB, MIB, Permit};
 use crate::runtime::compute;
 
@@ -119,7 +120,8 @@ impl OrderedBlocks {
         };
         let Some(rest) = block.rest.take() else { return Some(Input::Block { channel, block, permit, long_line }) };
         let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
-        let parsing = compute(move || parse_rest(&plan, &file_keys, &rest));
+        let raw_id = block.raw_id;
+        let parsing = compute(move || parse_rest(&plan, &file_keys, &rest, raw_id));
         self.unfinished = Some(Input::Block { channel, block: parsing, permit, long_line });
         Some(Input::Block { channel, block, permit: Permit::default(), long_line: None })
     }
@@ -302,9 +304,11 @@ impl Reader {
             lines = whole;
         }
         let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
+        // Made here and not on the pool, so that raw ids rise with the order of the input. Tables break ties by them.
+        let raw_id = RawId::default();
         let parse_block = move || {
             let block = match spliced.map_or(Ok(()), |spliced| spliced.append_to(&mut lines)) {
-                Ok(()) => parse(&plan, &file_keys, &lines),
+                Ok(()) => parse(&plan, &file_keys, &lines, raw_id),
                 Err(error) => ParsedBlock::refused(format!("cannot be read: {error}. Run the sync again")),
             };
             lines.clear();

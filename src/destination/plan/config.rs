@@ -1,6 +1,6 @@
 //! The config, checked in full before any request is made. `spec.json` describes the same fields.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -13,18 +13,22 @@ use crate::format::codec::Codec;
 use crate::format::{Format, OnInvalid, ParquetOptions, ValueRules};
 use crate::memory::{KIB, MIB};
 use crate::protocol::catalog::StreamName;
+use crate::protocol::output;
 use crate::protocol::settings::Settings;
-use crate::protocol::{output, read_json};
 use crate::schema::{ColumnTypes, DecimalType, Scalar};
 use crate::store::StoreConfig;
 use crate::store::gcs::{Bucket, Credential, Endpoint};
 
+pub const SPEC: &str = include_str!("../../../spec.json");
+/// Only `check` stores under it. Tables name their own files.
+const TABLE_PATH_FORMAT: &str = "${NAMESPACE_EXACT}/${STREAM_NAME_EXACT}/${UUID}_";
 const DEFAULT_PATH_FORMAT: &str = "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_";
 const DEFAULT_FILE_NAME: &str = "{part_number}{format_extension}";
 
 pub struct Config {
     pub store: StoreConfig,
     pub format: Format,
+    pub is_for_tables: bool,
     template: Template,
     overrides: Vec<Override>,
     pub max_object_size: u64,
@@ -47,12 +51,16 @@ struct Override {
 }
 
 impl Config {
-    pub fn read(path: &Path, local_dir: Option<PathBuf>) -> Result<Self> {
-        let value: Value = read_json(path, "config", "Run `spec` to see its fields.")?;
-        Self::new(&value, local_dir)
+    pub fn new(value: &Value, local_dir: Option<PathBuf>) -> Result<Self> {
+        Self::read(value, local_dir, SPEC, false)
     }
 
-    pub fn new(value: &Value, local_dir: Option<PathBuf>) -> Result<Self> {
+    /// The settings that the connector for tables shares with this one. `spec` is that connector's.
+    pub fn for_tables(value: &Value, local_dir: Option<PathBuf>, spec: &str) -> Result<Self> {
+        Self::read(value, local_dir, spec, true)
+    }
+
+    fn read(value: &Value, local_dir: Option<PathBuf>, spec: &str, is_for_tables: bool) -> Result<Self> {
         let root = Settings::root(value)?;
         let store = match local_dir {
             Some(folder) => StoreConfig::Folder(folder),
@@ -65,13 +73,21 @@ impl Config {
                 StoreConfig::Bucket(bucket.into(), credential(&root.section("credential")?)?)
             }
         };
-        let format = format(&root.section("format")?)?;
+        let format = match is_for_tables {
+            true => Format::Parquet(parquet_options(&root, ZSTD)?),
+            false => format(&root.section("format")?)?,
+        };
         let template = |own: &Settings| {
             let pattern = |name| Ok::<_, crate::error::Error>(own.text(name)?.or(root.text(name)?));
+            let (path_format, file_name) = match is_for_tables {
+                true => (Some(TABLE_PATH_FORMAT), None),
+                false => (pattern("gcs_path_format")?, pattern("file_name_pattern")?),
+            };
+            let bucket_path = root.text("gcs_bucket_path")?.unwrap_or_default();
             Template::parse(
-                root.text("gcs_bucket_path")?.unwrap_or_default(),
-                pattern("gcs_path_format")?.unwrap_or(DEFAULT_PATH_FORMAT),
-                pattern("file_name_pattern")?.unwrap_or(DEFAULT_FILE_NAME),
+                bucket_path,
+                path_format.unwrap_or(DEFAULT_PATH_FORMAT),
+                file_name.unwrap_or(DEFAULT_FILE_NAME),
             )
         };
         let read_override = |own: Settings| {
@@ -86,6 +102,7 @@ impl Config {
         Ok(Self {
             store,
             format,
+            is_for_tables,
             template: template(&root)?,
             overrides: root.sections("stream_overrides")?.into_iter().map(read_override).collect::<Result<_>>()?,
             // GCS's largest object is 5 TiB.
@@ -94,12 +111,12 @@ impl Config {
                 root.integer("checkpoint_interval_seconds", 1..=i64::MAX)?.unwrap_or(300) as u64,
             ),
             number_type: number_type(&root)?,
-            unknown_fields: unknown_fields(value),
+            unknown_fields: unknown_fields(value, spec),
             on_invalid: root.choice("on_invalid_value", &policies)?.unwrap_or(OnInvalid::Keep),
             unconfirmed_overwrite: root
                 .choice("unconfirmed_overwrite", &UnconfirmedOverwrite::NAMES)?
                 .unwrap_or_default(),
-            manifest_folder: root.parsed("manifest_path", folder)?,
+            manifest_folder: if is_for_tables { None } else { root.parsed("manifest_path", folder)? },
         })
     }
 
@@ -162,12 +179,17 @@ impl Config {
         ValueRules { on_invalid: self.on_invalid, column_types: ColumnTypes { number: self.number_type, by_path } }
     }
 
-    /// The one that wins comes first: one that names the namespace wins over one that does not.
     fn overrides_for(&self, names: [&StreamName; 2]) -> Vec<&Override> {
-        let mut matching: Vec<_> =
-            self.overrides.iter().filter(|rule| names.iter().any(|name| rule.matches(name))).collect();
-        matching.sort_by_key(|rule| rule.namespace.is_none());
-        matching
+        self.override_places(names).into_iter().map(|place| &self.overrides[place]).collect()
+    }
+
+    /// The places in `stream_overrides` of those that match. The one that wins comes first: one that names the namespace
+    /// wins over one that does not.
+    pub fn override_places(&self, names: [&StreamName; 2]) -> Vec<usize> {
+        let matches = |place: &usize| names.iter().any(|name| self.overrides[*place].matches(name));
+        let mut places: Vec<_> = (0..self.overrides.len()).filter(matches).collect();
+        places.sort_by_key(|place| self.overrides[*place].namespace.is_none());
+        places
     }
 }
 
@@ -246,7 +268,7 @@ fn format(settings: &Settings) -> Result<Format> {
         "CSV" => Format::Csv { flat: flat()?, gzip: gzip()?, delimiter: delimiter(settings)? },
         "JSONL" => Format::Jsonl { flat: flat()?, gzip: gzip()? },
         "Avro" => Format::Avro(avro_codec(&settings.section("compression_codec")?)?),
-        _ => Format::Parquet(parquet_options(settings)?),
+        _ => Format::Parquet(parquet_options(settings, Codec::None)?),
     })
 }
 
@@ -276,7 +298,9 @@ fn avro_codec(settings: &Settings) -> Result<Codec> {
     })
 }
 
-fn parquet_options(settings: &Settings) -> Result<ParquetOptions> {
+const ZSTD: Codec = Codec::Zstd { level: 1, checksum: false };
+
+fn parquet_options(settings: &Settings, default_codec: Codec) -> Result<ParquetOptions> {
     let codecs = [
         ("UNCOMPRESSED", Codec::None),
         ("SNAPPY", Codec::Snappy),
@@ -284,11 +308,11 @@ fn parquet_options(settings: &Settings) -> Result<ParquetOptions> {
         ("BROTLI", Codec::Brotli),
         ("LZ4", Codec::Lz4Hadoop),
         ("LZ4_RAW", Codec::Lz4Raw),
-        ("ZSTD", Codec::Zstd { level: 1, checksum: false }),
+        ("ZSTD", ZSTD),
     ];
     let dictionary_size = size(settings, "dictionary_page_size_kb", 1024, KIB)?;
     Ok(ParquetOptions {
-        codec: settings.choice("compression_codec", &codecs)?.unwrap_or(Codec::None),
+        codec: settings.choice("compression_codec", &codecs)?.unwrap_or(default_codec),
         row_group_size: size(settings, "block_size_mb", 128, MIB)?.min(128 * MIB),
         page_size: size(settings, "page_size_kb", 1024, KIB)?.min(128 * MIB),
         dictionary_size: settings.flag("dictionary_encoding")?.unwrap_or(true).then_some(dictionary_size),

@@ -1,13 +1,14 @@
 //! One stream's object keys: rendering new ones, and recognising old ones.
 
 use std::fmt::Write;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use chrono::format::{Item, Numeric};
 use chrono::{DateTime, Utc};
 use regex_lite::{Regex, RegexBuilder, escape};
 
 use super::partition::{self, NO_PARTITION, Record, write_escaped};
+use super::table_rules::TableRules;
 use super::template::{EPOCH, Field, Template, Token, folder_of};
 use crate::format::Format;
 use crate::protocol::catalog::StreamName;
@@ -32,6 +33,8 @@ pub struct KeyTemplate {
     longest_value: usize,
     /// Built when first needed, since a catalog can have thousands of streams.
     patterns: [OnceLock<Option<Regex>>; 4],
+    /// A table chooses the partitions and keys itself.
+    pub table: Option<Arc<dyn TableRules>>,
 }
 
 /// How an existing key relates to a stream's templates.
@@ -89,6 +92,7 @@ impl KeyTemplate {
             extension: format.extension(),
             longest_value: 0,
             patterns: Default::default(),
+            table: None,
         };
         let no_values = vec![""; keys.fields().count()];
         // The sync id is left out, so that a long value is cut at the same place in every sync.
@@ -103,6 +107,10 @@ impl KeyTemplate {
 
     pub fn on_disk(self) -> Self {
         Self { longest_value: self.longest_value.min(LONGEST_VALUE_ON_DISK), ..self }
+    }
+
+    pub fn write_to_table(&mut self, folder: &str, rules: Arc<dyn TableRules>) {
+        (self.path, self.table) = (vec![Token::Text(folder.into()), Token::Uuid], Some(rules));
     }
 
     /// Streams with equal outlines get the same keys.
@@ -153,6 +161,9 @@ impl KeyTemplate {
     /// `fields` of each one whose value should have been a date and was not.
     pub fn write_partition(&self, record: &Record, out: &mut String) -> Vec<usize> {
         let mut unreadable = Vec::new();
+        if let Some(table) = &self.table {
+            table.write_partition(record, out);
+        }
         for (place, field) in self.fields().enumerate() {
             if !partition::write_value(field, record, self.longest_value, out) {
                 unreadable.push(place);

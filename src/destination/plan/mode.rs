@@ -2,7 +2,7 @@
 
 use super::keys::KeyTemplate;
 use crate::error::{Error, Result};
-use crate::protocol::catalog::{ConfiguredStream, DestinationSyncMode, SyncMode};
+use crate::protocol::catalog::{ConfiguredStream, SyncMode};
 use crate::protocol::output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,12 +57,7 @@ impl Mode {
         keys: &KeyTemplate,
     ) -> Result<Self> {
         let name = stream.stream.full_name();
-        let overwrites = stream.destination_sync_mode == Some(DestinationSyncMode::Overwrite);
-        if stream.destination_sync_mode == Some(DestinationSyncMode::AppendDedup) {
-            output::warn(&format!(
-                "Stream `{name}` asks for `append_dedup`, but objects cannot be deduplicated. Its records are appended."
-            ));
-        }
+        let overwrites = stream.overwrites();
         if overwrites && stream.sync_mode == Some(SyncMode::Incremental) {
             if caller != Caller::PyAirbyte {
                 return Err(Error::config(format!(

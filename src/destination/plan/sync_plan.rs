@@ -53,6 +53,8 @@ pub struct StreamPlan {
     pub encoder: StreamEncoder,
     pub sizes: BatchSizes,
     pub keys: KeyTemplate,
+    /// Its entry in the catalog, kept only until its table has been opened.
+    pub configured: Option<Box<ConfiguredStream>>,
 }
 
 impl SyncPlan {
@@ -123,6 +125,12 @@ impl StreamPlan {
         let NamedStream { source, mapped, keys, .. } = named;
         let caller = Caller::of(&configured, job_id);
         let mode = Mode::of(&configured, caller, config.unconfirmed_overwrite, &keys)?;
+        if configured.deduplicates() && !configured.overwrites() && !config.is_for_tables {
+            output::warn(&format!(
+                "Stream `{source}` asks for `append_dedup`, but objects cannot be deduplicated, so its records are appended. \
+                 For one row for each key, use destination-gcs-iceberg."
+            ));
+        }
         warn_of_undeclared_partitions(&source, &configured, &keys);
         // Rows and schemas carry the names and the id that the destination goes by.
         (configured.stream.namespace, configured.stream.name) = (Some(mapped.namespace.clone()), mapped.name.clone());
@@ -145,6 +153,7 @@ impl StreamPlan {
             sizes: encoder.batch_sizes(largest_batch),
             encoder,
             keys,
+            configured: config.is_for_tables.then(|| configured.into()),
         })
     }
 }

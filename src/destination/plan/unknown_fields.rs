@@ -2,13 +2,12 @@
 
 use serde_json::{Map, Value};
 
-const SPEC: &str = include_str!("../../../spec.json");
 /// Not in the spec, but sent by Airbyte's API or left in the configs of upstream's early versions.
 const HARMLESS: [&str; 3] = ["destinationType", "part_size", "part_size_mb"];
 
 /// Each unknown field's path, with the nearest name that the spec has in its place.
-pub fn unknown_fields(config: &Value) -> Vec<String> {
-    let spec: Value = serde_json::from_str(SPEC).unwrap_or_default();
+pub fn unknown_fields(config: &Value, spec: &str) -> Vec<String> {
+    let spec: Value = serde_json::from_str(spec).unwrap_or_default();
     let mut found = Vec::new();
     visit(config, &spec["connectionSpecification"], "", &mut found);
     found

@@ -1,5 +1,6 @@
 //! Drives the stages, from the first line of input to the last echo.
 
+mod batch_commits;
 mod observer;
 mod phases;
 mod sequencer;

@@ -20,7 +20,6 @@ use crate::error::{Error, Result};
 use crate::protocol::output;
 use crate::runtime::catch_panic;
 
-const PARALLEL_STREAM_COMMITS: usize = 4;
 const SWEEP_TIME: Duration = Duration::from_secs(10);
 
 pub struct Outcome {
@@ -42,6 +41,7 @@ pub async fn run(
     read_input(&mut sequencer).await;
     let ending = async {
         store_the_rest(&mut sequencer).await;
+        commit_last_batches(&mut sequencer).await;
         commit_streams(&mut sequencer).await;
         while !sequencer.echo_states() && !sequencer.shutdown.is_overdue(true) {
             sequencer.handle_next_event().await;
@@ -104,7 +104,11 @@ async fn store_the_rest(run: &mut Sequencer) {
         if run.committer.is_all_or_nothing(stream) {
             run.buffers.writers.abandon(stream);
         }
-        run.buffers.salvage(stream, run.states.awaited(stream));
+        let awaited = run.states.awaited(stream);
+        if run.committer.commits_in_batches() && !awaited.is_empty() {
+            run.buffers.flush(stream);
+        }
+        run.buffers.salvage(stream, awaited);
     }
     (0..ended_well.len()).filter(|stream| ended_well[*stream]).for_each(|stream| run.buffers.end_stream(stream));
     loop {
@@ -121,6 +125,28 @@ async fn store_the_rest(run: &mut Sequencer) {
     }
     run.take_reports();
     run.echo_states();
+}
+
+/// Waits for the batches that are being committed. A stream that did not end well gets one more, if a state waits for it.
+async fn commit_last_batches(run: &mut Sequencer) {
+    let streams = 0..run.plan.streams.len();
+    let is_unfinished = |stream: &usize| run.observer.evidence(*stream).delete_policy().is_none();
+    let unfinished: Vec<_> = streams.filter(is_unfinished).filter(|_| run.committer.commits_in_batches()).collect();
+    while !run.shutdown.is_overdue(true) {
+        for &stream in &unfinished {
+            if run.shutdown.is_overdue(false) {
+                run.batch_commits.abandon(stream);
+            } else if !run.states.awaited(stream).is_empty() {
+                run.batch_commits.request(stream);
+                run.batch_commits.begin_if_ready(stream);
+            }
+        }
+        if !run.batch_commits.is_running() {
+            break;
+        }
+        run.handle_next_event().await;
+        run.echo_states();
+    }
 }
 
 /// Publishes what was held back and deletes what it replaces, for each stream whose evidence allows that.
@@ -141,7 +167,7 @@ async fn commit_streams(run: &mut Sequencer) {
         committer.delete(&commit.obsolete).await.map(|()| commit)
     };
     let commits = stream::iter(ready).map(async |(stream, evidence)| (stream, commit(stream, evidence).await));
-    let mut commits = pin!(commits.buffer_unordered(PARALLEL_STREAM_COMMITS));
+    let mut commits = pin!(commits.buffer_unordered(committer.parallel_commits()));
     while !run.shutdown.is_overdue(true) {
         tokio::select! {
             biased;
@@ -163,15 +189,17 @@ async fn commit_streams(run: &mut Sequencer) {
 }
 
 async fn clean_up(run: Sequencer) -> Outcome {
-    let Sequencer { plan, services, committer, buffers, summary, shutdown, observer, .. } = run;
+    let Sequencer { plan, services, committer, buffers, batch_commits, summary, shutdown, observer, .. } = run;
     // This aborts the uploads that are still open or held back.
-    drop((buffers, committer));
+    drop((buffers, batch_commits));
+    // What this misses, a later run finds.
+    let _ = tokio::time::timeout(SWEEP_TIME, committer.discard()).await;
+    drop(committer);
     if let Some(warning) = services.uploader.settle().await {
         output::warn(&warning);
     }
     let shared_keys = plan.streams.iter().map(|stream| &stream.keys).find(|keys| !keys.has_own_keys());
     if let Some(keys) = shared_keys.filter(|_| shutdown.is_running()) {
-        // What this misses, a later run finds.
         let _ = tokio::time::timeout(SWEEP_TIME, services.uploader.sweep(keys.base_folder())).await;
     }
     summary.report(shutdown.is_running());

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
+use super::batch_commits::BatchCommits;
 use super::observer::Observer;
 use super::shutdown::{SALVAGE_TIME, Shutdown};
 use super::summary::Summary;
@@ -34,6 +35,7 @@ pub struct Sequencer {
     pub platform: Arc<dyn Platform>,
     pub buffers: PartitionBuffers,
     reports: UnboundedReceiver<Result<Report>>,
+    pub batch_commits: BatchCommits,
     pub states: Box<dyn StateTracker>,
     pub observer: Observer,
     pub summary: Summary,
@@ -63,6 +65,7 @@ impl Sequencer {
         Self {
             buffers: PartitionBuffers::new(&plan, services.spill.clone(), writers),
             reports,
+            batch_commits: BatchCommits::new(&plan, committer.clone()),
             states: match plan.channels.are_sockets() {
                 true => Box::new(ById::new(count, held, plan.budget.states)),
                 false => Box::new(InOrder::new(count, held, plan.budget.states, services.spill.clone())),
@@ -87,7 +90,10 @@ impl Sequencer {
         let mut input = pin!(input);
         let mut open_channels = self.plan.channels.count();
         while open_channels > 0 && !self.shutdown.is_overdue(false) {
-            let is_backed_up = self.buffers.has_queue() || self.states.is_overfull() || self.platform.is_busy();
+            let is_backed_up = self.buffers.has_queue()
+                || self.states.is_overfull()
+                || self.platform.is_busy()
+                || self.batch_commits.is_gathering();
             // After a failure, little input is left, and waiting for the bucket could use up the time to save it.
             let accepts_input = !is_backed_up || !self.shutdown.is_running();
             tokio::select! {
@@ -114,16 +120,37 @@ impl Sequencer {
             biased;
             () = self.signal.cancelled() => self.answer_signal(),
             Some(report) = self.reports.recv() => self.take_report(report),
+            Some(committed) = self.batch_commits.next() => match committed {
+                Ok(objects) => self.add_committed(objects),
+                Err(error) => self.abort(error),
+            },
             () = self.buffers.advance(), if self.buffers.has_queue() => {}
             _ = self.ticks.tick() => {
                 self.notice_abort();
                 if self.shutdown.is_running() {
                     self.buffers.flush_overdue();
+                    self.commit_due_batches();
                 }
                 self.summary.show_progress();
             }
             () = tokio::time::sleep(BUSY_POLL), if self.platform.is_busy() => {}
         }
+    }
+
+    fn commit_due_batches(&mut self) {
+        // After the end of the input, each stream's last commit follows anyway.
+        if !self.observer.run.input_ended {
+            for stream in self.batch_commits.due(|stream| !self.states.awaited(stream).is_empty()) {
+                self.flush(stream);
+                self.batch_commits.begin_if_ready(stream);
+            }
+        }
+    }
+
+    /// Has the stream's records so far committed, for the states that wait on them.
+    fn flush(&mut self, stream: usize) {
+        self.buffers.flush(stream);
+        self.batch_commits.request(stream);
     }
 
     /// Aborts the run if a signal has come, or the platform has called the sync off.
@@ -168,6 +195,10 @@ impl Sequencer {
         match report {
             Ok(Report { stream, items, size, committed }) => {
                 self.observer.add_stored(stream, items);
+                self.batch_commits.add_stored(stream, items);
+                if !self.observer.run.input_ended {
+                    self.batch_commits.begin_if_ready(stream);
+                }
                 self.summary.add_object(stream, size);
                 self.add_committed(committed);
             }
@@ -219,6 +250,7 @@ impl Sequencer {
                     self.committer.expect_statuses();
                     if self.observer.add_status(channel, stream, status) {
                         self.buffers.end_stream(stream);
+                        self.batch_commits.end_stream(stream);
                     }
                 }
             }
@@ -269,6 +301,7 @@ impl Sequencer {
         }
         self.buffers.append(span, &block.labels[span.partition.clone()], &block.rows, checkpoint);
         self.summary.add_records(stream, span.count);
+        self.batch_commits.add_received(stream, span.count.records);
         Ok(())
     }
 
@@ -276,10 +309,8 @@ impl Sequencer {
         self.observer.add_state(&state);
         self.states.add_state(state)?;
         match self.states.scope_to_flush() {
-            Some(Scope::Stream(stream)) => self.buffers.flush(stream),
-            Some(Scope::Global | Scope::Legacy) => {
-                (0..self.plan.streams.len()).for_each(|stream| self.buffers.flush(stream))
-            }
+            Some(Scope::Stream(stream)) => self.flush(stream),
+            Some(Scope::Global | Scope::Legacy) => (0..self.plan.streams.len()).for_each(|stream| self.flush(stream)),
             None => {}
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use super::file_transfer::{remove_staged, upload_file};
@@ -42,6 +43,7 @@ pub struct OpenObject {
 pub struct ClosedObject {
     stream: usize,
     size: u64,
+    trailer: Bytes,
     counts: CheckpointCounts,
     slot: Slot,
     metadata: Metadata,
@@ -74,8 +76,9 @@ impl ObjectFactory {
         let metadata = self.committer.tags_for(stream, &ObjectKind::Records).await?;
         let slot = self.keys.next_slot(stream, partition).await?;
         let attributes = Attributes { content_type: self.plan.content_type, metadata: metadata.clone() };
-        let (upload, keys) =
-            (self.uploader.begin(self.keys.next_key(&slot), attributes.into()), &self.plan.streams[stream].keys);
+        let keys = &self.plan.streams[stream].keys;
+        let key = keys.table.as_ref().map_or_else(|| self.keys.next_key(&slot), |table| table.new_key(partition));
+        let upload = self.uploader.begin(key, attributes.into());
         let upload = if keys.has_own_keys() { upload } else { upload.if_absent(keys.base_folder()) };
         Ok(OpenObject {
             stream,
@@ -107,16 +110,19 @@ impl ObjectFactory {
         let body_size = framer.size();
         let trailer = framer.finish(&self.plan.streams[stream].encoder)?;
         let size = body_size + trailer.len() as u64;
-        upload.write(trailer).await?;
+        upload.write(trailer.clone()).await?;
+        let is_for_table = self.plan.streams[stream].keys.table.is_some();
+        let trailer = if is_for_table { trailer } else { Bytes::new() };
         // Objects that are held back would pile up in memory, unless their bytes wait in the bucket as parts.
-        let waits_in_parts = self.committer.is_all_or_nothing(stream) && (!ends_stream || size >= LEAST_UPLOADED_AHEAD);
+        let is_held_back = self.committer.is_all_or_nothing(stream) && !is_for_table;
+        let waits_in_parts = is_held_back && (!ends_stream || size >= LEAST_UPLOADED_AHEAD);
         let uploaded = if waits_in_parts { upload.in_parts() } else { upload }.close().await?;
-        Ok(ClosedObject { stream, size, counts, slot, metadata, uploaded })
+        Ok(ClosedObject { stream, size, trailer, counts, slot, metadata, uploaded })
     }
 
     pub async fn hand_over(
         &self,
-        ClosedObject { stream, size, counts, slot, metadata, uploaded }: ClosedObject,
+        ClosedObject { stream, size, trailer, counts, slot, metadata, uploaded }: ClosedObject,
     ) -> Result<Report> {
         let (mut object, keys) = (uploaded.await?, self.keys.clone());
         let publish = Box::pin(async move {
@@ -127,7 +133,7 @@ impl ObjectFactory {
                 }
             }
         });
-        self.add(StoredObject { stream, kind: ObjectKind::Records, metadata, counts, size, publish }).await
+        self.add(StoredObject { stream, kind: ObjectKind::Records, metadata, counts, size, trailer, publish }).await
     }
 
     /// A file replaces any earlier version under its key. The staged file is removed once its bytes are in the bucket.
@@ -144,8 +150,17 @@ impl ObjectFactory {
         let upload = if self.committer.is_all_or_nothing(stream) { upload.in_parts() } else { upload };
         let (mut object, size) = upload_file(&path, upload).await?;
         let publish = Box::pin(async move { Ok(object.publish().await.map(|()| key)?) });
-        let report =
-            self.add(StoredObject { stream, kind, metadata, counts: vec![(checkpoint, 1)], size, publish }).await?;
+        let report = self
+            .add(StoredObject {
+                stream,
+                kind,
+                metadata,
+                counts: vec![(checkpoint, 1)],
+                size,
+                trailer: Bytes::new(),
+                publish,
+            })
+            .await?;
         remove_staged(&path).await;
         Ok(report)
     }

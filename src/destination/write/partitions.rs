@@ -67,6 +67,9 @@ impl PartitionBuffers {
     pub fn append(&mut self, span: &RowSpan, partition: &str, rows: &Bytes, checkpoint: CheckpointId) {
         let (stream, len) = (span.stream, span.rows.len());
         let sizes = self.plan.streams[stream].sizes;
+        if let Some(table) = &self.plan.streams[stream].keys.table {
+            table.inspect_rows(&rows[span.rows.clone()]);
+        }
         let buffer = match self.open[stream].get_mut(partition) {
             Some(buffer) => buffer,
             None => {

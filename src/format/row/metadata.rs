@@ -18,6 +18,7 @@ pub struct Metadata<'a> {
 }
 
 /// A version 7 UUID whose last 32 bits count up from zero. That is cheap to make, and it compresses well.
+#[derive(Clone, Copy)]
 pub struct RawId {
     start: [u8; 28],
     count: u32,
@@ -38,14 +39,17 @@ impl SyncIds {
     }
 }
 
-impl RawId {
-    pub fn first() -> Self {
+/// Each new one is above all before it.
+impl Default for RawId {
+    fn default() -> Self {
         // The library keeps its ids distinct in the bits above the last 32, which the count replaces.
         let mut text = [0; 36];
         uuid::Uuid::now_v7().hyphenated().encode_lower(&mut text);
         Self { start: window(&text, 0), count: 0 }
     }
+}
 
+impl RawId {
     #[inline]
     pub fn advance(&mut self) {
         self.count += 1;

@@ -15,8 +15,10 @@ mod sign;
 mod store;
 mod token;
 
+pub use advice::causes;
 pub use credential::Credential;
-pub use endpoint::{Bucket, Endpoint};
+pub use endpoint::{Bucket, Endpoint, may_receive_tokens};
 pub use request::encode_path;
-pub use retry::RetryPolicy;
+pub use retry::{Delays, Retry, RetryPolicy};
 pub use store::GcsStore;
+pub use token::{Token, Tokens};

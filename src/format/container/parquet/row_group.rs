@@ -37,6 +37,7 @@ pub struct RowGroups {
     options: ParquetOptions,
     schema: Arc<Schema>,
     shapes: Arc<[Shape]>,
+    is_for_table: bool,
 }
 
 /// A row group that is being encoded, a chunk at a time and in any order.
@@ -47,14 +48,20 @@ pub struct RowGroupBuilder {
 
 impl RowGroups {
     /// The codec must be one that Parquet has.
-    pub fn new(mut options: ParquetOptions, stream: &StreamName, columns: &[Property]) -> Self {
+    pub fn new(
+        mut options: ParquetOptions,
+        stream: &StreamName,
+        columns: &[Property],
+        field_ids: Option<&[i32]>,
+    ) -> Self {
         if options.codec == Codec::Lz4Hadoop {
             // A dictionary may run over its limit by a page, and the two together should still fit one frame.
             let most = MAX_HADOOP_PAGE / 5 * 2;
             options.page_size = options.page_size.min(most);
             options.dictionary_size = options.dictionary_size.map(|size| size.min(most));
         }
-        Self { options, schema: Schema::new(stream, columns).into(), shapes: shred::shapes(columns).into() }
+        let (schema, is_for_table) = (Schema::new(stream, columns, field_ids).into(), field_ids.is_some());
+        Self { options, schema, shapes: shred::shapes(columns, is_for_table).into(), is_for_table }
     }
 
     /// The expected number of rows decides which columns get a dictionary.
@@ -79,11 +86,14 @@ impl RowGroups {
 impl RowGroupBuilder {
     /// Encodes the chunk into one or more pages of every column.
     pub fn add(&self, Chunk { bytes, rows, number }: Chunk) -> Result<()> {
-        let RowGroups { options, schema, shapes } = &self.groups;
+        let RowGroups { options, schema, shapes, is_for_table } = &self.groups;
         let (bytes, mut compressor) = (bytes.into_contiguous()?, Compressor::default());
         let mut shredder = Shredder::new(&bytes, rows as usize, shapes, self.columns.len());
         let mut page = 0;
         while let Some(row_count) = shredder.next_page(options.page_size) {
+            if *is_for_table {
+                shredder.give_extracted_at_in_micros();
+            }
             for ((column, leaf), values) in self.columns.iter().zip(&schema.leaves).zip(shredder.columns()) {
                 column.add_page(leaf, (number, page), values, row_count, &mut compressor)?;
             }

@@ -87,10 +87,11 @@ fn storage(scalar: Scalar) -> (Physical, Annotation) {
 }
 
 impl Schema {
-    pub fn new(stream: &StreamName, columns: &[Property]) -> Self {
+    /// `field_ids` are those of a table's file. See `TableColumns`.
+    pub fn new(stream: &StreamName, columns: &[Property], field_ids: Option<&[i32]>) -> Self {
         use Repetition::Required;
         let [raw_id, extracted_at, meta, generation_id] = METADATA_FIELDS;
-        let mut builder = Builder { element_count: 1, ..Builder::default() };
+        let mut builder = Builder { element_count: 1, field_ids: field_ids.map(<[_]>::iter), ..Builder::default() };
         thrift::write_struct(&mut builder.elements, |root| {
             root.binary(4, RecordName::of_stream(stream).full().as_bytes());
             root.i32(5, (METADATA_FIELDS.len() + stored(columns).count()) as i64);
@@ -99,7 +100,7 @@ impl Schema {
         builder.leaf(
             extracted_at,
             Required,
-            (Physical::Int64, Annotation::Timestamp { is_utc: true, in_millis: true }),
+            (Physical::Int64, Annotation::Timestamp { is_utc: true, in_millis: field_ids.is_none() }),
         );
         builder.group(meta, Required, Annotation::None, 2, |builder| {
             builder.leaf("sync_id", Required, storage(Scalar::Integer));
@@ -133,6 +134,8 @@ struct Builder<'a> {
     leaves: Vec<Leaf>,
     /// The groups that are open.
     path: Vec<(&'a str, Repetition)>,
+    /// Those that are still to be given out, in a table's file.
+    field_ids: Option<std::slice::Iter<'a, i32>>,
 }
 
 impl<'a> Builder<'a> {
@@ -144,6 +147,9 @@ impl<'a> Builder<'a> {
         use Repetition::{Optional, Required};
         match ty {
             Type::Null => self.leaf(name, Optional, storage(Scalar::String)),
+            Type::Scalar(Scalar::Time { .. }) if self.field_ids.is_some() => {
+                self.leaf(name, Optional, storage(Scalar::String))
+            }
             Type::Scalar(scalar) => self.leaf(name, Optional, storage(*scalar)),
             Type::Object(properties) => {
                 let count = stored(properties).count();
@@ -165,6 +171,12 @@ impl<'a> Builder<'a> {
         });
     }
 
+    /// Gives the element's field id, if it has one. The repeated level of a list has none.
+    fn count_element(&mut self, repetition: Repetition) -> Option<i32> {
+        self.element_count += 1;
+        self.field_ids.as_mut().filter(|_| repetition != Repetition::Repeated)?.next().copied()
+    }
+
     fn group(
         &mut self,
         name: &'a str,
@@ -173,12 +185,12 @@ impl<'a> Builder<'a> {
         child_count: usize,
         children: impl FnOnce(&mut Self),
     ) {
-        self.element_count += 1;
+        let field_id = self.count_element(repetition);
         thrift::write_struct(&mut self.elements, |element| {
             element.i32(3, repetition as i64);
             element.binary(4, name.as_bytes());
             element.i32(5, child_count as i64);
-            annotation.write(element);
+            annotation.write(field_id, element);
         });
         self.path.push((name, repetition));
         children(self);
@@ -186,7 +198,7 @@ impl<'a> Builder<'a> {
     }
 
     fn leaf(&mut self, name: &'a str, repetition: Repetition, (physical, annotation): (Physical, Annotation)) {
-        self.element_count += 1;
+        let field_id = self.count_element(repetition);
         thrift::write_struct(&mut self.elements, |element| {
             element.i32(1, physical as i64);
             if physical == Physical::Int128 {
@@ -194,7 +206,7 @@ impl<'a> Builder<'a> {
             }
             element.i32(3, repetition as i64);
             element.binary(4, name.as_bytes());
-            annotation.write(element);
+            annotation.write(field_id, element);
         });
         self.path.push((name, repetition));
         let mut path = Vec::new();
@@ -213,10 +225,11 @@ impl<'a> Builder<'a> {
 }
 
 impl Annotation {
-    /// Writes the `ConvertedType` that older readers go by, and then the `LogicalType`.
-    fn write(self, element: &mut Fields) {
+    /// Writes the `ConvertedType` that older readers go by, the field id, and then the `LogicalType`.
+    fn write(self, field_id: Option<i32>, element: &mut Fields) {
+        let write_id = |element: &mut Fields| field_id.into_iter().for_each(|id| element.i32(9, id.into()));
         let (converted, logical) = match self {
-            Self::None => return,
+            Self::None => return write_id(element),
             Self::String => (0, 1),
             Self::List => (3, 3),
             Self::Decimal(_) => (5, 5),
@@ -230,6 +243,7 @@ impl Annotation {
             element.i32(7, scale.into());
             element.i32(8, precision.into());
         }
+        write_id(element);
         element.nested(10, |union| union.nested(logical, |parameters| self.write_parameters(parameters)));
     }
 

@@ -50,6 +50,9 @@ enum Kind {
     Decimal32,
     Decimal64,
     Decimal128,
+    TimeText {
+        zoned: bool,
+    },
     Struct(Box<[Shape]>),
     List(Box<Shape>),
     /// The first column holds the name of the option that is set.
@@ -65,24 +68,25 @@ struct Levels {
     lists: u8,
 }
 
-pub fn shapes(columns: &[Property]) -> Vec<Shape> {
-    members(columns, false, &mut { METADATA_LEAVES })
+pub fn shapes(columns: &[Property], times_as_text: bool) -> Vec<Shape> {
+    members(columns, times_as_text, false, &mut { METADATA_LEAVES })
 }
 
-fn members(properties: &[Property], in_list: bool, next: &mut usize) -> Vec<Shape> {
+fn members(properties: &[Property], times_as_text: bool, in_list: bool, next: &mut usize) -> Vec<Shape> {
     properties
         .iter()
         .map(|property| &property.ty)
         .filter(|ty| **ty != Type::Null)
-        .map(|ty| shape(ty, in_list, next))
+        .map(|ty| shape(ty, times_as_text, in_list, next))
         .collect()
 }
 
-fn shape(ty: &Type, in_list: bool, next: &mut usize) -> Shape {
+fn shape(ty: &Type, times_as_text: bool, in_list: bool, next: &mut usize) -> Shape {
     let first = *next;
     *next += usize::from(!matches!(ty, Type::Object(_) | Type::Array(_)));
     let kind = match ty {
         Type::Null | Type::Scalar(Scalar::String | Scalar::SchemalessObject | Scalar::SchemalessArray) => Kind::Text,
+        Type::Scalar(Scalar::Time { zoned }) if times_as_text => Kind::TimeText { zoned: *zoned },
         Type::Scalar(Scalar::Boolean) => Kind::Boolean,
         Type::Scalar(Scalar::Date) => Kind::Int,
         Type::Scalar(Scalar::Double) => Kind::Double,
@@ -92,10 +96,10 @@ fn shape(ty: &Type, in_list: bool, next: &mut usize) -> Shape {
         Type::Scalar(Scalar::Integer | Scalar::Time { .. } | Scalar::Timestamp { .. } | Scalar::LocalTimestamp) => {
             Kind::Long
         }
-        Type::Object(properties) => Kind::Struct(members(properties, in_list, next).into()),
-        Type::Array(items) => Kind::List(shape(items, true, next).into()),
+        Type::Object(properties) => Kind::Struct(members(properties, times_as_text, in_list, next).into()),
+        Type::Array(items) => Kind::List(shape(items, times_as_text, true, next).into()),
         Type::Union(options) => {
-            Kind::Union(options.iter().map(|ty| (ty.option_name(), shape(ty, in_list, next))).collect())
+            Kind::Union(options.iter().map(|ty| (ty.option_name(), shape(ty, times_as_text, in_list, next))).collect())
         }
     };
     let repeated = in_list || holds_list(ty);
@@ -135,6 +139,11 @@ impl<'a> Shredder<'a> {
         let mut columns = SPARE_COLUMNS.take();
         columns.resize_with(column_count, Values::default);
         Self { rows, rows_left, shapes, columns }
+    }
+
+    /// For the page that was just filled. Iceberg has no timestamps in milliseconds.
+    pub fn give_extracted_at_in_micros(&mut self) {
+        self.columns[EXTRACTED_AT].multiply_longs(1000);
     }
 
     pub fn columns(&mut self) -> &mut [Values] {
@@ -319,7 +328,8 @@ impl PageBuilder<'_> {
             | Kind::Double
             | Kind::Decimal32
             | Kind::Decimal64
-            | Kind::Decimal128 => {}
+            | Kind::Decimal128
+            | Kind::TimeText { .. } => {}
         }
         rest
     }
@@ -341,6 +351,7 @@ impl Shape {
             Kind::Decimal32 => column.take_small_decimal::<4>(rest),
             Kind::Decimal64 => column.take_small_decimal::<8>(rest),
             Kind::Decimal128 => column.take_large_decimal(rest),
+            Kind::TimeText { zoned } => *rest = column.take_time_as_text(rest, zoned),
             Kind::Boolean => column.take_fixed::<1>(rest),
             Kind::Struct(_) | Kind::List(_) | Kind::Union(_) => return false,
         }

@@ -3,6 +3,7 @@
 
 use crate::bytes::append_first;
 use crate::format::binary::{read_bytes, read_decimal, read_long};
+use crate::schema::temporal::iso_time;
 
 /// Space before the values for the levels of most pages, so that joining the two moves nothing.
 const HEADROOM: usize = 256;
@@ -95,6 +96,19 @@ impl Values {
     fn take_long_text<'a>(&mut self, mut row: &'a [u8]) -> &'a [u8] {
         self.push_text(read_bytes(&mut row));
         row
+    }
+
+    /// Returns the rest of the row.
+    #[inline(never)]
+    pub fn take_time_as_text<'a>(&mut self, mut row: &'a [u8], zoned: bool) -> &'a [u8] {
+        self.push_text(iso_time(read_long(&mut row), zoned).as_bytes());
+        row
+    }
+
+    pub fn multiply_longs(&mut self, factor: i64) {
+        for bytes in self.plain[self.stagger..].as_chunks_mut().0 {
+            *bytes = i64::from_le_bytes(*bytes).saturating_mul(factor).to_le_bytes();
+        }
     }
 
     /// Keeps the low `N` bytes.
