@@ -19,7 +19,7 @@ use crate::store::{FileRange, stopped};
 const PIECE: u64 = 512 * KIB as u64;
 
 /// How many pieces may be compressed ahead of their upload. The files that are being compressed share them.
-static MAX_AHEAD: LazyLock<usize> = LazyLock::new(|| (4 * workers()).min(48));
+static MAX_AHEAD: LazyLock<usize> = LazyLock::new(|| (2 * workers()).max(8));
 static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// The same content always gives the same bytes.

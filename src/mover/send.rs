@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 
 use super::compress::Compressor;
@@ -34,6 +34,8 @@ pub struct Sender {
     log: Arc<Log>,
     route: OnceCell<Route>,
     parts_are_refused: AtomicBool,
+    /// A big file that is being compressed holds a whole part in memory, so there are no more of them than requests.
+    big_gzip_files: Semaphore,
 }
 
 /// How a big file is kept from replacing an object. GCS ignores preconditions on multipart uploads.
@@ -53,7 +55,16 @@ impl Sender {
         let in_flight = (config.max_threads + SPARE_PARTS) * LEAST_PART_SIZE;
         // The number of files under way already bounds memory, so nothing has to spill.
         let uploader = Uploader::new(gcs.clone(), SpillPool::new(usize::MAX), in_flight);
-        Self { uploader, gcs, config, log, route: OnceCell::new(), parts_are_refused: AtomicBool::new(false) }
+        let big_gzip_files = Semaphore::new(config.max_threads);
+        Self {
+            uploader,
+            gcs,
+            config,
+            log,
+            route: OnceCell::new(),
+            parts_are_refused: AtomicBool::new(false),
+            big_gzip_files,
+        }
     }
 
     pub async fn send_plain(&self, key: &str, content: FileRange, guard: Guard) -> Result<(), StoreError> {
@@ -72,6 +83,7 @@ impl Sender {
     }
 
     pub async fn send_gzip(&self, key: &str, content: FileRange, guard: Guard) -> Result<(), StoreError> {
+        let _permit = self.big_gzip_files.acquire_many((content.size() > LEAST_PART_SIZE as u64).into()).await;
         let (attributes, mut compressor) = (attributes(gzip::CONTENT_TYPE), Compressor::new(content));
         let (mut front, mut size) = (Vec::new(), 0);
         while size <= LEAST_PART_SIZE
