@@ -98,7 +98,7 @@ def compare(binary: str, source: list[str], scratch: Path, bucket: Bucket, runs:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--megabytes", type=int, default=1000, help="the size of the large sync")
+    parser.add_argument("--megabytes", type=int, default=400, help="the size of the large sync")
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     if not shutil.which("source-faker"):
