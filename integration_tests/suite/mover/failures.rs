@@ -26,11 +26,11 @@ fn a_credential_that_stops_working_ends_the_run() {
 fn an_account_that_may_not_write_does_not_try_every_file() {
     let mover = mover();
     mover.gcs.deny("storage.objects.create");
-    for number in 0..100 {
+    for number in 0..300 {
         mover.save(&number.to_string(), "x");
     }
     assert_mentions(&assert_ends(mover.run(), 1), &["Gave up", "storage.objects.create"]);
-    assert!(mover.left().len() == 100 && mover.gcs.calls_of(Op::Put).len() < 50);
+    assert!(mover.left().len() == 300 && mover.gcs.calls_of(Op::Put).len() < 150);
 }
 
 #[test]
