@@ -10,7 +10,6 @@ use super::options::{Format, OnInvalid, TableColumns, ValueRules};
 use super::row::csv::CsvRows;
 use super::row::encode::TypedRows;
 use super::row::jsonl::JsonlRows;
-use super::row::layout;
 use super::row::metadata::SyncIds;
 use super::row::plan::Plan;
 use super::row::protobuf::Slots;
@@ -20,11 +19,6 @@ use crate::protocol::catalog::{ConfiguredStream, StreamName};
 use crate::protocol::protobuf::{FrameError, JsonPrinter, RecordFrame};
 use crate::schema::names::DATA_FIELD;
 use crate::schema::{self, Property, StreamSchema, Target, Type};
-
-/// About the length of a message with next to no data.
-const SHORTEST_LINE: usize = 64;
-/// A null takes four bytes in a frame, and about this many times as much in text, where it has a key.
-const PRINTED_FRAME_GROWTH: usize = 6;
 
 pub struct StreamEncoder {
     format: Format,
@@ -47,8 +41,6 @@ pub struct StreamEncoder {
 struct Outline {
     /// Parquet's leaf columns, without the metadata.
     leaf_count: usize,
-    /// The bytes of a row in which every field is absent, without the metadata.
-    empty_row: usize,
     renames: Vec<(String, String)>,
 }
 
@@ -126,12 +118,6 @@ impl StreamEncoder {
             }
         };
         BatchSizes { batch: sizes.batch.min(most), run: sizes.run.min(most), ..sizes }
-    }
-
-    /// About how many bytes of rows a byte of sparse input makes, since an absent field still takes room.
-    pub fn growth(&self) -> usize {
-        let prints_frames = self.expects_frames && matches!(self.format, Format::Jsonl { .. } | Format::Csv { .. });
-        self.outline.empty_row.div_ceil(SHORTEST_LINE).max(if prints_frames { PRINTED_FRAME_GROWTH } else { 1 })
     }
 
     /// The path of the field in a `Note`, such as `lines.[].price`.
@@ -225,10 +211,7 @@ impl StreamEncoder {
 impl Outline {
     fn new(format: Format, name: &StreamName, schema: &StreamSchema) -> Result<Self> {
         let (target, has_codec) = match format {
-            Format::Jsonl { .. } | Format::Csv { flat: false, .. } => return Ok(Self::default()),
-            Format::Csv { flat: true, delimiter, .. } => {
-                return Ok(Self { empty_row: schema.property_names().len() * delimiter.len_utf8(), ..Self::default() });
-            }
+            Format::Jsonl { .. } | Format::Csv { .. } => return Ok(Self::default()),
             Format::Avro(codec) => (Target::Avro, codec.avro_name().is_some()),
             Format::Parquet(options) => (Target::Parquet, options.codec.parquet_id().is_some()),
         };
@@ -250,7 +233,6 @@ impl Outline {
         let renamed = schema::renamed_columns(&columns, target).into_iter();
         Ok(Self {
             leaf_count,
-            empty_row: columns.len().max(layout::least_length(leaf_count, leaf_count)),
             renames: renamed.map(|property| (property.name.clone(), property.column.clone())).collect(),
         })
     }

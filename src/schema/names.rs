@@ -28,6 +28,10 @@ pub fn plain_characters(name: &str) -> impl Iterator<Item = char> {
 /// gives all names of one length the same column. Those are kept in Parquet. Avro allows only ASCII, so there they are
 /// escaped: <https://avro.apache.org/docs/1.12.0/specification/#names>.
 pub fn legal(name: &str, target: Target) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    if name.starts_with(|first: char| !first.is_ascii_digit()) && name.bytes().all(is_plain) {
+        return name.into();
+    }
     let mut legal = String::with_capacity(name.len());
     let (mut after_blank, mut after_kept) = (false, false);
     for c in name.nfc() {
@@ -80,7 +84,8 @@ pub fn column_names(fields: &[&str], target: Target, reserved: &[&str]) -> Vec<S
     loop {
         let mut by_name = HashMap::<String, Vec<usize>>::new();
         for (index, column) in columns.iter().enumerate() {
-            by_name.entry(column.chars().flat_map(char::to_lowercase).collect()).or_default().push(index);
+            // Greek has a second small sigma for the ends of words.
+            by_name.entry(column.to_lowercase().replace('ς', "σ")).or_default().push(index);
         }
         if by_name.len() == fields.len() {
             return columns;

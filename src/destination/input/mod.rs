@@ -1,6 +1,7 @@
 //! Reads stdin or the sockets, and parses blocks of lines or protobuf frames into rows and events on every core.
 
 mod block;
+mod block_size;
 mod file_reference;
 mod frames;
 mod framing;

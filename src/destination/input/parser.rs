@@ -58,11 +58,11 @@ pub fn parse_lines(
 }
 
 pub fn row_buffer(input_len: usize) -> Vec<u8> {
-    Vec::with_capacity(input_len / KIB * (ROW_BYTES_PER_KIB.get() / 8 * 9).min(4 * KIB))
+    Vec::with_capacity((input_len * ROW_BYTES_PER_KIB.get() / KIB).min(input_len + MAX_BLOCK_GROWTH) / 8 * 9)
 }
 
 pub fn close_block(block: ParsedBlock, rows: Vec<u8>, input_len: usize) -> ParsedBlock {
-    ROW_BYTES_PER_KIB.set(rows.len() / (input_len / KIB).max(1));
+    ROW_BYTES_PER_KIB.set(rows.len() * KIB / input_len.max(1));
     ParsedBlock { rows: rows.into_boxed_slice().into(), ..block }
 }
 

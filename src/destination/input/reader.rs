@@ -18,10 +18,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::block::ParsedBlock;
+use super::block_size::BlockSize;
 use super::file_reference::FileKeys;
 use super::framing::Boundaries;
 use super::parse::{parse, parse_rest};
-use super::parser::MAX_BLOCK_GROWTH;
 use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
@@ -77,6 +77,8 @@ pub fn start(
     let (sender, receiver) = mpsc::unbounded_channel();
     let (semaphore, long_lines) = (ByteSemaphore::new(plan.budget.input), ByteSemaphore::new(1));
     let (spare, file_keys) = (Arc::<Mutex<_>>::default(), Arc::<FileKeys>::default());
+    // Each channel fills two buffers that no permit covers.
+    let block_size = Arc::new(BlockSize::new((plan.budget.input / plan.channels.count().max(4)).clamp(32 * KIB, MIB)));
     for channel in 0..plan.channels.count() {
         let reader = Reader {
             plan: plan.clone(),
@@ -85,6 +87,7 @@ pub fn start(
             pipe: pipe.clone(),
             semaphore: semaphore.clone(),
             long_lines: long_lines.clone(),
+            block_size: block_size.clone(),
             spare: spare.clone(),
             sender: sender.clone(),
             stop: stop.clone(),
@@ -142,6 +145,7 @@ struct Reader {
     semaphore: ByteSemaphore,
     /// Admits one at a time.
     long_lines: ByteSemaphore,
+    block_size: Arc<BlockSize>,
     /// The buffers of parsed blocks, which are still in the cache.
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
     sender: Sender,
@@ -189,26 +193,14 @@ impl Reader {
         }
     }
 
-    /// What a block is charged at least, however few its lines.
-    fn full_block_size(&self) -> usize {
-        // Each channel fills two buffers that no permit covers.
-        (self.plan.budget.input / self.plan.channels.count().max(4)).clamp(32 * KIB, MIB)
-    }
-
-    /// Blocks are smaller where their rows can be many times their size.
-    fn block_size(&self) -> usize {
-        let growth = self.plan.streams.iter().map(|stream| stream.encoder.growth()).max().unwrap_or(1);
-        (MAX_BLOCK_GROWTH / growth).clamp(16 * KIB, self.full_block_size())
-    }
-
     fn read(&self, source: BorrowedFd) -> io::Result<()> {
-        let (size, mut splicer) = (self.block_size(), Splicer::of(source));
+        let mut splicer = Splicer::of(source);
         let max_line = self.plan.budget.limit.map_or(MAX_LINE, |limit| MAX_LINE.min(limit / LINE_SHARE_OF_MEMORY));
-        let mut buffer = Vec::with_capacity(size);
+        let mut buffer = self.empty_buffer();
         let mut partial = PartialLine::default();
         let mut boundaries = Boundaries::new(self.plan.channels.serialization, max_line);
         loop {
-            let mut next = self.spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(size));
+            let mut next = self.empty_buffer();
             let filled = self.fill(source, &mut splicer, &mut boundaries, &mut buffer)?;
             let ended = matches!(filled, Filled::End);
             match filled {
@@ -247,6 +239,11 @@ impl Reader {
                 return Ok(());
             }
         }
+    }
+
+    fn empty_buffer(&self) -> Vec<u8> {
+        let size = self.block_size.get();
+        self.spare.lock().pop().filter(|spare| spare.capacity() == size).unwrap_or_else(|| Vec::with_capacity(size))
     }
 
     /// Reads until the buffer is full, or holds a whole line and has lingered.
@@ -296,14 +293,15 @@ impl Reader {
 
     fn dispatch(&self, partial: PartialLine, mut lines: Vec<u8>, spliced: Option<SplicedBytes>) {
         let size = partial.len + lines.capacity();
-        let permit = self.runtime.block_on(self.semaphore.acquire(size.max(self.full_block_size())));
+        // A block is small only when its rows will be large.
+        let permit = self.runtime.block_on(self.semaphore.acquire(size.max(self.block_size.full)));
         let spare = partial.pieces.is_empty().then(|| self.spare.clone());
         if !partial.pieces.is_empty() {
             let mut whole = Vec::with_capacity(size);
             partial.pieces.into_iter().chain([lines]).for_each(|piece| whole.extend(piece));
             lines = whole;
         }
-        let (plan, file_keys) = (self.plan.clone(), self.file_keys.clone());
+        let (plan, file_keys, block_size) = (self.plan.clone(), self.file_keys.clone(), self.block_size.clone());
         // Made here and not on the pool, so that raw ids rise with the order of the input. Tables break ties by them.
         let raw_id = RawId::default();
         let parse_block = move || {
@@ -311,6 +309,7 @@ impl Reader {
                 Ok(()) => parse(&plan, &file_keys, &lines, raw_id),
                 Err(error) => ParsedBlock::refused(format!("cannot be read: {error}. Run the sync again")),
             };
+            block_size.observe(lines.len(), &block);
             lines.clear();
             spare.inspect(|spare| spare.lock().push(lines));
             block
