@@ -1,8 +1,8 @@
 //! Avro's container: a header, then blocks that are compressed independently
 //! (<https://avro.apache.org/docs/1.12.0/specification/#object-container-files>).
 //!
-//! The rows are already in Avro's encoding. The `apache-avro` crate would need a tree of values for each record, which is
-//! several times slower; `docs/performance.md` has the measurement.
+//! The rows are already in Avro's encoding. The `apache-avro` crate would need a tree of values for each record, which
+//! takes two to seven times the CPU time; `docs/performance.md` has the measurement.
 
 pub mod schema;
 

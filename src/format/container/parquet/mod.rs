@@ -4,9 +4,9 @@
 //! of every column (`column`, `page`), on a core of its own. The footer is written from a compact summary of each row
 //! group (`footer`).
 //!
-//! The `parquet` crate does not write these files, for three reasons. Going through it is several times slower, as
-//! `docs/performance.md` shows. It writes no page checksums. And it holds about 1,100 bytes for each column of each row
-//! group until the file ends, which for a wide table is gigabytes. The tests read every file back with it.
+//! The `parquet` crate does not write these files, for three reasons. Going through it takes about twice the CPU time,
+//! as `docs/performance.md` shows. It writes no page checksums. And it holds about 1,100 bytes for each column of each
+//! row group until the file ends, which for a wide table is gigabytes. The tests read every file back with it.
 
 mod column;
 mod dictionary;
