@@ -237,7 +237,7 @@ def test_a_filter_that_skips_pages_finds_every_row(engine, lake):
 
 def test_the_page_index_spares_spark_most_of_a_file(engine, lake):
     if not isinstance(engine, Spark):
-        pytest.skip("DuckDB 1.4 skips only whole row groups")
+        pytest.skip("Only Spark has a setting that turns the index off")
     rng = random.Random(1)
     rows = [{"id": id, "text": rng.randbytes(50).hex()} for id in range(200_000)]
     load(engine, lake, PARQUET, {"id": INTEGER, "text": STRING}, rows)

@@ -13,7 +13,7 @@ use super::quoting::write_quoted;
 use super::walk::Walker;
 use crate::bytes::{append_first, append_prefix, window};
 use crate::json::{Cursor, Span, quote};
-use crate::protocol::protobuf::{FrameError, JsonPrinter, Member, RecordFrame, Slice, Value};
+use crate::protocol::protobuf::{FrameError, JsonPrinter, Member, RecordFrame, Slice, Value, print_unescaped};
 use crate::schema::Scalar;
 use crate::schema::coerce::{DAYS, MICROS};
 use crate::schema::names::METADATA_FIELDS;
@@ -21,6 +21,8 @@ use crate::schema::temporal::DAY;
 
 /// The longest string that is printed by itself. A longer one has the whole record printed, within one limit.
 const LONGEST_PRINTED_STRING: usize = 128;
+/// For a column that the catalog does not have.
+const NO_SLOT: u32 = u32::MAX;
 
 /// Which of a frame's values belongs to which field. Values have no names, and come in the order of their fields' names.
 pub struct Slots {
@@ -30,7 +32,7 @@ pub struct Slots {
     watched: Vec<Field>,
     keys: Vec<u8>,
     /// The slot of each member of the plan's root.
-    by_member: Vec<Option<u32>>,
+    by_member: Vec<u32>,
     /// Whether a field is renamed or dropped by its key, which takes a record of JSON.
     needs_keys: bool,
 }
@@ -49,7 +51,7 @@ impl Slots {
         sorted.sort_by(|a, b| names[*a].encode_utf16().cmp(names[*b].encode_utf16()));
         let (mut fields, mut keys) = (vec![Field { slot: 0, key: 0..0 }; names.len()], Vec::new());
         let mut needs_keys = false;
-        let mut by_member = vec![None; plan.map_or(0, |plan| plan.root.members.len())];
+        let mut by_member = vec![NO_SLOT; plan.map_or(0, |plan| plan.root.members.len())];
         for (slot, index) in (0..).zip(sorted) {
             let (name, start) = (&names[index], keys.len());
             keys.push(b',');
@@ -57,7 +59,7 @@ impl Slots {
             keys.push(b':');
             fields[index] = Field { slot, key: start..keys.len() };
             match plan.map(|plan| plan.root.index_of(name.as_bytes())) {
-                Some(Some(member)) => by_member[member] = Some(slot),
+                Some(Some(member)) => by_member[member] = slot,
                 Some(None) => needs_keys = true,
                 None => needs_keys |= METADATA_FIELDS.contains(&name.as_str()),
             }
@@ -107,7 +109,7 @@ impl Slots {
         printer.text.clear();
         for Field { slot, key } in fields {
             append_prefix(&mut printer.text, &self.keys[key.start..], key.end - key.start);
-            printer.print(Value::read(value_slot(values, Some(*slot)))?)?;
+            printer.print(Value::read(*value_slot(values, *slot))?)?;
         }
         match printer.text.first_mut() {
             Some(comma) => *comma = b'{',
@@ -127,7 +129,7 @@ impl Slots {
     ) -> Result<bool, FrameError> {
         for ((_, node), slot) in plan.root.members.iter().zip(&self.by_member) {
             let wire = value_slot(values, *slot);
-            if write_expected(node.fast_path, wire, &mut walker.row.columns).is_none()
+            if write_expected(node.fast_path, *wire, &mut walker.row.columns).is_none()
                 && !write_any(node, wire, walker, printer)?
             {
                 return Ok(false);
@@ -139,8 +141,8 @@ impl Slots {
 
 /// Missing last values are null, as an empty one is.
 #[inline(always)]
-fn value_slot<'a>(values: &[Slice<'a>], slot: Option<u32>) -> Slice<'a> {
-    slot.and_then(|slot| values.get(slot as usize)).copied().unwrap_or_default()
+fn value_slot<'v, 'a>(values: &'v [Slice<'a>], slot: u32) -> &'v Slice<'a> {
+    values.get(slot as usize).unwrap_or(&Slice::EMPTY)
 }
 
 /// Like `write_exact`, for the member that the column's type predicts. That spares two jumps which depend on the data.
@@ -209,11 +211,11 @@ fn write_exact(scalar: Scalar, value: Value, out: &mut Vec<u8>) -> Option<()> {
 #[inline(never)]
 fn write_any<'a>(
     node: &Node,
-    wire: Slice<'a>,
+    wire: &Slice<'a>,
     walker: &mut Walker<'a>,
     printer: &mut JsonPrinter,
 ) -> Result<bool, FrameError> {
-    let (value, node) = (Value::read(wire)?, if let Kind::Watched(_, inner) = &node.kind { inner } else { node });
+    let (value, node) = (Value::read(*wire)?, if let Kind::Watched(_, inner) = &node.kind { inner } else { node });
     if let Kind::Scalar(scalar) = node.kind
         && write_exact(scalar, value, &mut walker.row.columns).is_some()
     {
@@ -226,10 +228,7 @@ fn write_any<'a>(
             let mut cursor = Cursor::in_record(text.json_input());
             return Ok(walker.value(node, &mut cursor).is_ok() && cursor.position() == text.len());
         }
-        (Value::String(text), Kind::CsvCell(delimiter)) => {
-            csv::write_delimiter(delimiter, &mut walker.row.columns);
-            write_quoted(text.bytes(), &mut walker.row.columns);
-        }
+        (_, Kind::CsvCell(delimiter)) => write_cell(delimiter, value, &mut walker.row.columns),
         (Value::String(text), _) if text.len() > LONGEST_PRINTED_STRING => return Ok(false),
         _ => {
             printer.print(value)?;
@@ -242,4 +241,17 @@ fn write_any<'a>(
         }
     }
     Ok(true)
+}
+
+/// A cell of flat CSV, for any value but digits and JSON.
+#[inline(always)]
+fn write_cell(delimiter: &[u8], value: Value, out: &mut Vec<u8>) {
+    csv::write_delimiter(delimiter, out);
+    match value {
+        Value::Null => {}
+        Value::String(text) => write_quoted(text.bytes(), out),
+        Value::Boolean(value) => out.extend_from_slice(if value { b"\"true\"" } else { b"\"false\"" }),
+        // Numbers, dates and times are spelled in a cell as they are in JSON.
+        _ => print_unescaped(value, out),
+    }
 }

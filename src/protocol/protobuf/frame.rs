@@ -6,7 +6,6 @@ use crate::protocol::envelope::{Change, as_millis};
 /// The most values, and the most changes, that a record may have. Two bytes on the wire take many more in memory.
 pub const MAX_REPEATS: usize = 1 << 18;
 
-const VALUE: u64 = tag(5, LEN);
 const CHANGES: [&str; 2] = ["NULLED", "TRUNCATED"];
 const REASONS: [&str; 11] = [
     "SOURCE_RECORD_SIZE_LIMITATION",
@@ -72,6 +71,7 @@ impl<'a> RecordFrame<'a> {
         const STREAM: u64 = tag(2, LEN);
         const EMITTED_AT: u64 = tag(3, VARINT);
         const PARTITION_ID: u64 = tag(4, LEN);
+        const VALUE: u64 = tag(5, LEN);
         const META: u64 = tag(6, LEN);
         (self.namespace, self.stream, self.partition_id) = (&[], &[], &[]);
         (self.size, self.emitted_at) = (record.len(), None);
@@ -81,7 +81,7 @@ impl<'a> RecordFrame<'a> {
             match record.small_varint()? {
                 VALUE => {
                     push_within_limit(&mut self.values, record.delimited()?)?;
-                    record = take_short_values(record, &mut self.values);
+                    record = record.take_short_fields(VALUE as u8, &mut self.values, MAX_REPEATS);
                 }
                 NAMESPACE => self.namespace = record.delimited()?.bytes(),
                 STREAM => self.stream = record.delimited()?.bytes(),
@@ -105,17 +105,6 @@ impl<'a> RecordFrame<'a> {
         }
         Ok(())
     }
-}
-
-/// Returns what follows them.
-#[inline(always)]
-fn take_short_values<'a>(mut record: Slice<'a>, values: &mut Vec<Slice<'a>>) -> Slice<'a> {
-    while values.len() < MAX_REPEATS
-        && let Some(value) = record.short_field(VALUE as u8)
-    {
-        values.push(value);
-    }
-    record
 }
 
 #[inline(always)]

@@ -9,6 +9,6 @@ mod value;
 mod wire;
 
 pub use frame::{MAX_REPEATS, Message, RecordFrame};
-pub use print::{JsonPrinter, repair_json};
+pub use print::{JsonPrinter, print_unescaped, repair_json};
 pub use value::{Clock, Member, Value};
 pub use wire::{FrameError, Slice, split_frame};

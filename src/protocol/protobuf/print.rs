@@ -21,33 +21,14 @@ impl JsonPrinter {
     /// Digits or JSON that are not what they claim become a string, so that they are kept.
     #[inline(always)]
     pub fn print(&mut self, value: Value) -> Result<()> {
-        let out = &mut self.text;
         match value {
-            Value::Null => out.extend_from_slice(b"null"),
-            Value::Boolean(true) => out.extend_from_slice(b"true"),
-            Value::Boolean(false) => out.extend_from_slice(b"false"),
             Value::String(text) => return self.string(text),
-            Value::Integer(integer) => out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
-            Value::Double(double) => match double {
-                f64::INFINITY => out.extend_from_slice(br#""Infinity""#),
-                f64::NEG_INFINITY => out.extend_from_slice(br#""-Infinity""#),
-                _ if double.is_nan() => out.extend_from_slice(br#""NaN""#),
-                _ => out.extend_from_slice(zmij::Buffer::new().format_finite(double).as_bytes()),
-            },
             Value::Digits(text) => match Cursor::new(text.json_input()).number() {
-                Ok(number) if number.text.len() == text.len() => out.extend_from_slice(number.text),
+                Ok(number) if number.text.len() == text.len() => self.text.extend_from_slice(number.text),
                 _ => return self.string(text),
             },
             Value::Json(text) => return self.json(text),
-            Value::Date(days) => {
-                open_date(out, days);
-                out.push(b'"');
-            }
-            Value::Time(clock) => close_with_clock(b'"', clock, out),
-            Value::Timestamp(days, clock) => {
-                open_date(out, days);
-                close_with_clock(b'T', clock, out);
-            }
+            _ => print_unescaped(value, &mut self.text),
         }
         Ok(())
     }
@@ -74,6 +55,33 @@ impl JsonPrinter {
             },
         }
         Ok(())
+    }
+}
+
+/// Prints a value that is not text on the wire, whose JSON is short and has no escapes.
+#[inline(always)]
+pub fn print_unescaped(value: Value, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Boolean(true) => out.extend_from_slice(b"true"),
+        Value::Boolean(false) => out.extend_from_slice(b"false"),
+        Value::Integer(integer) => out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+        Value::Double(double) => match double {
+            f64::INFINITY => out.extend_from_slice(br#""Infinity""#),
+            f64::NEG_INFINITY => out.extend_from_slice(br#""-Infinity""#),
+            _ if double.is_nan() => out.extend_from_slice(br#""NaN""#),
+            _ => out.extend_from_slice(zmij::Buffer::new().format_finite(double).as_bytes()),
+        },
+        Value::Date(days) => {
+            open_date(out, days);
+            out.push(b'"');
+        }
+        Value::Time(clock) => close_with_clock(b'"', clock, out),
+        Value::Timestamp(days, clock) => {
+            open_date(out, days);
+            close_with_clock(b'T', clock, out);
+        }
+        Value::String(_) | Value::Digits(_) | Value::Json(_) => unreachable!("text needs a `JsonPrinter`"),
     }
 }
 

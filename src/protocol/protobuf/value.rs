@@ -69,10 +69,13 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub fn read(wire: Slice<'a>) -> Result<Self> {
         let mut rest = wire;
-        match rest.small_varint().and_then(|tag| Self::read_member(tag, &mut rest)) {
-            Ok(Some(value)) if rest.is_empty() => Ok(value),
-            _ => Self::read_any(wire),
+        if let Ok(tag) = rest.small_varint()
+            && let Ok(Some(value)) = Self::read_member(tag, &mut rest)
+            && rest.is_empty()
+        {
+            return Ok(value);
         }
+        Self::read_any(wire)
     }
 
     /// What `read` gives, if the value is just this member and is valid. It compiles to the code for that member alone.
@@ -154,22 +157,17 @@ impl Clock {
 #[inline(always)]
 fn varints<const N: usize>(mut message: Slice) -> Result<[u64; N]> {
     let mut numbers = [0; N];
-    // Encoders write fields in the order of their numbers, so this nearly always reads them all.
-    for (field, number) in (1..).zip(&mut numbers) {
-        if message.eat(tag(field, VARINT) as u8) {
-            *number = message.varint()?;
-        }
-    }
-    if message.is_empty() { Ok(numbers) } else { varints_in_any_order(message, numbers) }
-}
-
-#[cold]
-fn varints_in_any_order<const N: usize>(mut message: Slice, mut numbers: [u64; N]) -> Result<[u64; N]> {
+    // Encoders write fields in the order of their numbers, so one round nearly always reads them all.
     while !message.is_empty() {
-        let tag = message.small_varint()?;
-        match numbers.get_mut(((tag >> 3) as usize).wrapping_sub(1)) {
-            Some(number) if tag & 7 == VARINT => *number = message.varint()?,
-            _ => message = message.skip(tag, N as u64)?,
+        let before = message.len();
+        for (field, number) in (1..).zip(&mut numbers) {
+            if message.eat(tag(field, VARINT) as u8) {
+                *number = message.varint()?;
+            }
+        }
+        if message.len() == before {
+            let tag = message.small_varint()?;
+            message = message.skip(tag, N as u64)?;
         }
     }
     Ok(numbers)

@@ -30,7 +30,7 @@ pub enum FrameError {
 pub(super) type Result<T> = std::result::Result<T, FrameError>;
 
 /// Some bytes of the input, with those that follow them, which allow loads and copies of a fixed size.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Slice<'a> {
     onwards: &'a [u8],
     len: usize,
@@ -54,6 +54,8 @@ pub fn split_frame(input: &[u8]) -> Result<(Slice<'_>, &[u8])> {
 }
 
 impl<'a> Slice<'a> {
+    pub const EMPTY: Self = Self { onwards: &[], len: 0 };
+
     #[inline(always)]
     pub fn bytes(&self) -> &'a [u8] {
         &self.onwards[..self.len]
@@ -101,12 +103,20 @@ impl<'a> Slice<'a> {
         self.onwards.first() == Some(&tag) && self.take(1).is_ok()
     }
 
-    /// The content of the next field, if it has this tag and under 128 bytes.
-    #[inline(always)]
-    pub(super) fn short_field(&mut self, tag: u8) -> Option<Self> {
-        let &[first, len @ ..0x80, ref onwards @ ..] = self.onwards else { return None };
-        let len = usize::from(len);
-        (first == tag && self.take(2 + len).is_ok()).then_some(Self { onwards, len })
+    /// Adds the content of the next fields to `fields`, up to `most` in all, while they have this tag and under 128
+    /// bytes. Returns the rest. Inlined, the loop would keep its variables in memory.
+    #[inline(never)]
+    pub(super) fn take_short_fields(self, tag: u8, fields: &mut Vec<Self>, most: usize) -> Self {
+        let mut at = 0;
+        while let [first, len @ ..0x80, ref onwards @ ..] = self.onwards[at..]
+            && first == tag
+            && at + 2 + usize::from(len) <= self.len
+            && fields.len() < most
+        {
+            fields.push(Self { onwards, len: len.into() });
+            at += 2 + usize::from(len);
+        }
+        Self { onwards: &self.onwards[at..], len: self.len - at }
     }
 
     /// A varint that nearly always has one byte, such as a tag or a length.
