@@ -49,7 +49,7 @@ static ENCODERS: LazyLock<Vec<StreamEncoder>> = LazyLock::new(|| {
 fn compare(record: &RecordFrame) -> Result<(), FrameError> {
     let printer = || JsonPrinter { text: Vec::new(), limit: usize::MAX };
     let (metadata, mut json) =
-        (Metadata { raw_id: &RawId::first(), extracted_at: 0, changes: &record.changes }, printer());
+        (Metadata { raw_id: &RawId::default(), extracted_at: 0, changes: &record.changes }, printer());
     // Both fields are watched, so this prints the whole record.
     ENCODERS[0].print_watched(record, &mut json)?;
     serde_json::from_str::<serde::de::IgnoredAny>(str::from_utf8(&json.text).unwrap()).unwrap();
