@@ -74,7 +74,8 @@ def changes_to(folder: Path) -> Path:
         with (folder / "messages.jsonl").open("rb") as lines, (changes / "messages.jsonl").open("wb") as out:
             for line in lines:
                 if not line.startswith(b'{"type":"RECORD"') or rng.random() < 0.05:
-                    out.write(line.replace(b'"updated_at":"202', b'"updated_at":"203'))
+                    # The calendar repeats after 400 years, so a leap day stays one.
+                    out.write(line.replace(b'"updated_at":"20', b'"updated_at":"24'))
         shutil.copy(folder / "catalog.json", changes)
     return changes
 
