@@ -101,6 +101,9 @@ def long_lines(limit_mib: int) -> Iterator[Shape]:
         record: Schema = {"column_0": random.Random(1).randbytes(mebibytes << 19).hex()}
         shape = Shape(f"lines of {mebibytes} MiB, {format}", [table(1)], [record], max(5, 300 // mebibytes), format)
         yield replace(shape, refusal=b"Line 1 ") if mebibytes > limit_mib / 6 else shape
+    short: Schema = {"column_0": random.Random(2).randbytes(1000).hex()}
+    long: Schema = {"column_0": random.Random(1).randbytes(limit_mib * 5 // 32 << 19).hex()}
+    yield Shape("a long line while 200 streams fill the budget", [table(1)] * 200, [short] * 100_000 + [long], 2)
 
 
 def containers(destination: Destination) -> None:

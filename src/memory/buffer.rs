@@ -49,20 +49,19 @@ impl SpillPool {
     #[inline]
     fn keep_to_limit(&self) {
         if self.held.load(Relaxed) > self.limit {
-            self.evict();
+            // Going well below the limit makes the search for the largest buffers rare.
+            self.spill_down_to(self.limit / 8 * 7);
         }
     }
 
-    fn evict(&self) {
+    /// Moves buffers to disk, the largest first, until they hold at most `bytes` of memory.
+    pub fn spill_down_to(&self, bytes: usize) {
         let Some(disk) = self.disk.get_or_init(SpillFile::open).as_ref().filter(|disk| !disk.is_full()) else { return };
         let buffers = self.buffers.lock();
         let mut by_size: Vec<_> =
             buffers.iter().filter_map(Weak::upgrade).map(|buffer| (buffer.lock().held, buffer.clone())).collect();
         by_size.sort_unstable_by_key(|(held, _)| std::cmp::Reverse(*held));
-        // Going well below the limit makes this scan rare.
-        for (_, buffer) in
-            by_size.iter().take_while(|_| self.held.load(Relaxed) > self.limit / 8 * 7 && !disk.is_full())
-        {
+        for (_, buffer) in by_size.iter().take_while(|_| self.held.load(Relaxed) > bytes && !disk.is_full()) {
             let freed = buffer.lock().move_to_disk(|bytes| disk.write(bytes));
             self.held.fetch_sub(freed, Relaxed);
         }

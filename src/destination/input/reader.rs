@@ -26,7 +26,7 @@ use super::splice::{SplicedBytes, Splicer};
 use crate::destination::plan::SyncPlan;
 use crate::error::{Error, Result};
 use crate::format::RawId;
-use crate::memory::{ByteSemaphore, EagerPurge, KIB, MIB, Permit};
+use crate::memory::{ByteSemaphore, EagerPurge, KIB, MIB, Permit, SpillPool};
 use crate::runtime::compute;
 
 const MAX_LINE: usize = 256 * MIB;
@@ -71,6 +71,7 @@ type Sender = mpsc::UnboundedSender<Input<oneshot::Receiver<ParsedBlock>>>;
 /// place of stdin.
 pub fn start(
     plan: &Arc<SyncPlan>,
+    spill: &Arc<SpillPool>,
     pipe: Option<Arc<OwnedFd>>,
     stop: &CancellationToken,
 ) -> impl Stream<Item = Input> + use<> {
@@ -83,6 +84,7 @@ pub fn start(
         let reader = Reader {
             plan: plan.clone(),
             file_keys: file_keys.clone(),
+            spill: spill.clone(),
             channel,
             pipe: pipe.clone(),
             semaphore: semaphore.clone(),
@@ -140,6 +142,7 @@ enum Filled {
 struct Reader {
     plan: Arc<SyncPlan>,
     file_keys: Arc<FileKeys>,
+    spill: Arc<SpillPool>,
     channel: usize,
     pipe: Option<Arc<OwnedFd>>,
     semaphore: ByteSemaphore,
@@ -283,11 +286,17 @@ impl Reader {
 
     /// Blocks while this is a long line and another one is in the pipeline.
     fn extend(&self, partial: &mut PartialLine, piece: Vec<u8>) {
+        let before = partial.len;
         partial.len += piece.len();
         partial.pieces.push(piece);
         if partial.len > self.plan.budget.long_line && partial.long_line.is_none() {
             let turn = self.runtime.block_on(self.long_lines.acquire(1));
             partial.long_line = Some(LongLine { _purge: EagerPurge::start(), _turn: turn });
+        }
+        // From here on, the line and a full budget together might not fit in the container.
+        let crowded = self.plan.budget.limit.map(|limit| limit / LINE_SHARE_OF_MEMORY / 4);
+        if crowded.is_some_and(|crowded| (before..partial.len).contains(&crowded)) {
+            self.spill.spill_down_to(0);
         }
     }
 
@@ -332,7 +341,7 @@ fn too_long(max_line: usize) -> String {
         MAX_LINE => "is longer than the limit of 256 MiB. Deselect its largest field in the source".into(),
         _ => format!(
             "is longer than {} MiB, which is all that this container's memory allows. Give it {LINE_SHARE_OF_MEMORY} times \
-                 the line's length; the limit for any line is 256 MiB",
+             the line's length; the limit for any line is 256 MiB",
             max_line / MIB
         ),
     }

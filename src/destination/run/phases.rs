@@ -70,7 +70,7 @@ async fn while_attending<T>(run: &mut Sequencer, work: impl Future<Output = T>) 
 }
 
 async fn read_input(run: &mut Sequencer) {
-    let input = input::start(&run.plan, run.platform.input(), &run.stop_reading);
+    let input = input::start(&run.plan, &run.services.spill, run.platform.input(), &run.stop_reading);
     let has_ended = catch_panic(run.read(input)).await.map_err(|error| run.fail(error)).unwrap_or(false);
     let platform = run.platform.clone();
     if let Some(exit) = while_attending(run, platform.end_input(has_ended)).await {
