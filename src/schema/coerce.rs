@@ -112,7 +112,8 @@ pub fn date(token: &Token) -> Result<Coerced<i64>, Invalid> {
 /// Microseconds since midnight.
 pub fn time(token: &Token, zoned: bool) -> Result<Coerced<i64>, Invalid> {
     let clock = temporal::time(&text_of(token)?).ok_or(Invalid::Unreadable)?;
-    Ok(Coerced { value: clock.micros(zoned).ok_or(Invalid::Unreadable)?, is_exact: !clock.has_nanos() })
+    let is_exact = !clock.has_nanos() && !clock.is_end_of_day();
+    Ok(Coerced { value: clock.micros(zoned).ok_or(Invalid::Unreadable)?, is_exact })
 }
 
 /// Microseconds since 1970.

@@ -98,6 +98,11 @@ impl Clock {
         self.nanos != 0
     }
 
+    /// PostgreSQL's `time` has `24:00:00`, which a time column holds only as the start of a day.
+    pub fn is_end_of_day(&self) -> bool {
+        self.micros == DAY
+    }
+
     pub fn has_zone(&self) -> bool {
         !matches!(self.zone, Zone::Unstated)
     }
