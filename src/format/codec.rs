@@ -75,6 +75,14 @@ impl Codec {
         }
     }
 
+    /// By <https://cloud.google.com/bigquery/docs/loading-data-cloud-storage-parquet> and its page on Avro.
+    pub fn loads_in_bigquery(self) -> bool {
+        match self {
+            Self::None | Self::Snappy | Self::Deflate { .. } | Self::Gzip | Self::Zstd { .. } | Self::Lz4Raw => true,
+            Self::Bzip2 | Self::Xz { .. } | Self::Brotli | Self::Lz4Hadoop => false,
+        }
+    }
+
     /// The `CompressionCodec` of Parquet's footer. `None` if Parquet lacks the codec.
     pub fn parquet_id(self) -> Option<i64> {
         match self {

@@ -27,24 +27,27 @@ impl UnknownColumn {
 }
 
 impl ColumnTypes {
+    /// The types that a setting can name, apart from decimals.
+    pub const NAMED: [(&str, Scalar); 7] = [
+        ("double", Scalar::Double),
+        ("integer", Scalar::Integer),
+        ("string", Scalar::String),
+        ("boolean", Scalar::Boolean),
+        ("date", Scalar::Date),
+        ("timestamptz", Scalar::Timestamp { zoned: true }),
+        ("timestamp", Scalar::LocalTimestamp),
+    ];
+
     /// Reads a type's name, ignoring case and blanks.
     pub fn parse_type(text: &str) -> Option<Scalar> {
         let name: String = text.split_whitespace().collect::<String>().to_ascii_lowercase();
-        Some(match name.as_str() {
-            "double" => Scalar::Double,
-            "integer" => Scalar::Integer,
-            "string" => Scalar::String,
-            "boolean" => Scalar::Boolean,
-            "date" => Scalar::Date,
-            "timestamptz" => Scalar::Timestamp { zoned: true },
-            "timestamp" => Scalar::LocalTimestamp,
-            _ => {
-                let (precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-                let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
-                let is_valid = (1..=DecimalType::MAX_PRECISION).contains(&precision) && scale <= precision;
-                Scalar::Decimal(is_valid.then_some(DecimalType { precision, scale })?)
-            }
-        })
+        if let Some((_, scalar)) = Self::NAMED.iter().find(|(known, _)| *known == name) {
+            return Some(*scalar);
+        }
+        let (precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+        let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
+        let is_valid = (1..=DecimalType::MAX_PRECISION).contains(&precision) && scale <= precision;
+        is_valid.then_some(Scalar::Decimal(DecimalType { precision, scale }))
     }
 
     pub(super) fn apply(&self, properties: &mut [Property]) -> Result<(), UnknownColumn> {

@@ -1,5 +1,6 @@
 //! The config, checked in full before any request is made. `spec.json` describes the same fields.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -150,10 +151,8 @@ impl Config {
             ));
         }
         let codecs = match self.format {
-            Format::Avro(Codec::Bzip2 | Codec::Xz { .. }) => "snappy, Deflate or zstandard",
-            Format::Parquet(ParquetOptions { codec: Codec::Brotli | Codec::Lz4Hadoop, .. }) => {
-                "SNAPPY, GZIP, ZSTD or LZ4_RAW"
-            }
+            Format::Avro(codec) if !codec.loads_in_bigquery() => "snappy, Deflate or zstandard",
+            Format::Parquet(options) if !options.codec.loads_in_bigquery() => "SNAPPY, GZIP, ZSTD or LZ4_RAW",
             _ => return,
         };
         output::warn(&format!(
@@ -212,7 +211,7 @@ fn number_type(root: &Settings) -> Result<Option<DecimalType>> {
 
 fn column_type(entry: &Settings) -> Result<(String, Scalar)> {
     let (column, text) = (entry.required_text("column")?, entry.required_text("type")?);
-    let types = "double, integer, string, boolean, date, timestamptz, timestamp";
+    let types = ColumnTypes::NAMED.map(|(name, _)| name).join(", ");
     let invalid = || entry.invalid("type", format!("is `{text:.100}`. It must be {types}, or {DECIMAL_SYNTAX}"));
     Ok((column.into(), ColumnTypes::parse_type(text).ok_or_else(invalid)?))
 }
@@ -252,24 +251,26 @@ fn credential(settings: &Settings) -> Result<Credential> {
     }
 }
 
+/// Reads the settings that go with one choice. A list of these cannot name a choice and then fail to handle it.
+type Read<T> = fn(&Settings) -> Result<T>;
+
 fn format(settings: &Settings) -> Result<Format> {
-    let flat = || {
-        settings
-            .choice("flattening", &[("No flattening", false), ("Root level flattening", true)])
-            .map(Option::unwrap_or_default)
-    };
-    let gzip = || {
-        let choice =
-            settings.section("compression")?.choice("compression_type", &[("No Compression", false), ("GZIP", true)]);
-        choice.map(|gzip| gzip.unwrap_or(true))
-    };
-    let kinds = ["CSV", "JSONL", "Avro", "Parquet"].map(|kind| (kind, kind));
-    Ok(match settings.require("format_type", settings.choice("format_type", &kinds)?)? {
-        "CSV" => Format::Csv { flat: flat()?, gzip: gzip()?, delimiter: delimiter(settings)? },
-        "JSONL" => Format::Jsonl { flat: flat()?, gzip: gzip()? },
-        "Avro" => Format::Avro(avro_codec(&settings.section("compression_codec")?)?),
-        _ => Format::Parquet(parquet_options(settings, Codec::None)?),
-    })
+    let formats: [(&str, Read<Format>); 4] = [
+        ("CSV", |own| Ok(Format::Csv { flat: is_flat(own)?, gzip: is_gzipped(own)?, delimiter: delimiter(own)? })),
+        ("JSONL", |own| Ok(Format::Jsonl { flat: is_flat(own)?, gzip: is_gzipped(own)? })),
+        ("Avro", |own| avro_codec(&own.section("compression_codec")?).map(Format::Avro)),
+        ("Parquet", |own| parquet_options(own, Codec::None).map(Format::Parquet)),
+    ];
+    settings.require("format_type", settings.choice("format_type", &formats)?)?(settings)
+}
+
+fn is_flat(settings: &Settings) -> Result<bool> {
+    Ok(settings.choice("flattening", &[("No flattening", false), ("Root level flattening", true)])?.unwrap_or(false))
+}
+
+fn is_gzipped(settings: &Settings) -> Result<bool> {
+    let choices = [("No Compression", false), ("GZIP", true)];
+    Ok(settings.section("compression")?.choice("compression_type", &choices)?.unwrap_or(true))
 }
 
 fn delimiter(settings: &Settings) -> Result<char> {
@@ -282,20 +283,22 @@ fn delimiter(settings: &Settings) -> Result<char> {
 }
 
 fn avro_codec(settings: &Settings) -> Result<Codec> {
-    let level = |range, default| settings.integer("compression_level", range).map(|level| level.unwrap_or(default));
-    let codecs = ["no compression", "Deflate", "bzip2", "xz", "zstandard", "snappy"].map(|codec| (codec, codec));
-    Ok(match settings.choice("codec", &codecs)? {
+    fn level(settings: &Settings, range: RangeInclusive<i64>, default: i64) -> Result<i64> {
+        Ok(settings.integer("compression_level", range)?.unwrap_or(default))
+    }
+    let codecs: [(&str, Read<Codec>); 6] = [
+        ("no compression", |_| Ok(Codec::None)),
         // -1 is zlib's word for its default.
-        Some("Deflate") => Codec::Deflate { level: level(-1..=9, 0)?.try_into().unwrap_or(6) },
-        Some("bzip2") => Codec::Bzip2,
-        Some("xz") => Codec::Xz { level: level(0..=9, 6)? as u32 },
-        Some("zstandard") => Codec::Zstd {
-            level: level(-131_072..=22, 3)? as i32,
-            checksum: settings.flag("include_checksum")?.unwrap_or(false),
-        },
-        Some("snappy") => Codec::Snappy,
-        _ => Codec::None,
-    })
+        ("Deflate", |own| Ok(Codec::Deflate { level: level(own, -1..=9, 0)?.try_into().unwrap_or(6) })),
+        ("bzip2", |_| Ok(Codec::Bzip2)),
+        ("xz", |own| Ok(Codec::Xz { level: level(own, 0..=9, 6)? as u32 })),
+        ("zstandard", |own| {
+            let checksum = own.flag("include_checksum")?.unwrap_or(false);
+            Ok(Codec::Zstd { level: level(own, -131_072..=22, 3)? as i32, checksum })
+        }),
+        ("snappy", |_| Ok(Codec::Snappy)),
+    ];
+    settings.choice("codec", &codecs)?.map_or(Ok(Codec::None), |read| read(settings))
 }
 
 const ZSTD: Codec = Codec::Zstd { level: 1, checksum: false };

@@ -18,6 +18,7 @@ use super::align::Projection;
 use super::render::render;
 use crate::error::{Error, Result};
 use crate::json::Cursor;
+use crate::schema::Scalar;
 use crate::schema::coerce::{Coerced, Invalid};
 use crate::schema::names::METADATA_FIELDS;
 use crate::table::errors::unreadable_data;
@@ -185,24 +186,28 @@ pub fn coerce_column(array: &ArrayRef, field: &NestedField, ty: &PrimitiveType) 
         losses.extend(entry.map(|entry| Loss { index, entry, original: json.trim_end().into() }));
         values.push(coerced.ok().map(|coerced| coerced.value));
     }
-    Ok((to_array(&values, &type_to_arrow_type(&ty.clone().into())?)?, losses))
+    Ok((to_array(&values, scalar_of(ty), &type_to_arrow_type(&ty.clone().into())?)?, losses))
 }
 
-fn to_array(values: &[Option<PrimitiveLiteral>], ty: &DataType) -> Result<ArrayRef> {
+fn to_array(values: &[Option<PrimitiveLiteral>], scalar: Scalar, ty: &DataType) -> Result<ArrayRef> {
     macro_rules! collect {
         ($array:ty, $pattern:pat => $value:expr) => {
             values.iter().map(|value| if let Some($pattern) = value { Some($value) } else { None }).collect::<$array>()
         };
     }
-    Ok(match *ty {
-        DataType::Boolean => Arc::new(collect!(BooleanArray, PrimitiveLiteral::Boolean(value) => *value)),
-        DataType::Float64 => Arc::new(collect!(Float64Array, PrimitiveLiteral::Double(value) => value.0)),
-        DataType::Utf8 => Arc::new(collect!(StringArray, PrimitiveLiteral::String(value) => value)),
-        DataType::Decimal128(..) => {
+    Ok(match scalar {
+        Scalar::Boolean => Arc::new(collect!(BooleanArray, PrimitiveLiteral::Boolean(value) => *value)),
+        Scalar::Double => Arc::new(collect!(Float64Array, PrimitiveLiteral::Double(value) => value.0)),
+        Scalar::String | Scalar::SchemalessObject | Scalar::SchemalessArray | Scalar::Time { .. } => {
+            Arc::new(collect!(StringArray, PrimitiveLiteral::String(value) => value))
+        }
+        Scalar::Decimal(_) => {
             Arc::new(collect!(Decimal128Array, PrimitiveLiteral::Int128(value) => *value).with_data_type(ty.clone()))
         }
-        DataType::Date32 => cast(&collect!(Int32Array, PrimitiveLiteral::Int(value) => *value), ty)?,
-        _ => cast(&collect!(Int64Array, PrimitiveLiteral::Long(value) => *value), ty)?,
+        Scalar::Date => cast(&collect!(Int32Array, PrimitiveLiteral::Int(value) => *value), ty)?,
+        Scalar::Integer | Scalar::Timestamp { .. } | Scalar::LocalTimestamp => {
+            cast(&collect!(Int64Array, PrimitiveLiteral::Long(value) => *value), ty)?
+        }
     })
 }
 

@@ -63,3 +63,16 @@ pub fn literal(json: Span, scalar: Scalar) -> Result<Coerced<PrimitiveLiteral>, 
         Scalar::LocalTimestamp => map(coerce::timestamp(token, false)?, PrimitiveLiteral::Long),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::ColumnTypes;
+
+    #[test]
+    fn each_type_that_a_user_can_choose_comes_back_from_its_iceberg_type() {
+        for (name, scalar) in ColumnTypes::NAMED {
+            assert_eq!(scalar_of(&iceberg_type(scalar)), scalar, "{name}");
+        }
+    }
+}
