@@ -14,11 +14,10 @@ import chdb
 import duckdb
 import polars
 import pyarrow.parquet
-from lake import DESTINATION, TIMEOUT, Json, configured_stream, messages, record_line
+from lake import TABLES, TIMEOUT, Json, configured_stream, messages, record_line
 from pyiceberg.table import StaticTable
 from pyspark.sql import SparkSession
 
-TABLES = DESTINATION.with_name("destination-gcs-iceberg")
 JAR = files("snowpark_connect_deps_iceberg") / "jars/iceberg-spark-runtime-3.5_2.12-1.10.2.jar"
 
 
@@ -46,9 +45,18 @@ def stream_of(name: str, properties: Json, mode: str = "append_dedup") -> Json:
 
 
 def write(
-    folder: Path, config: Json, stream: Json, rows: list[Json], *options: str | Path, ends_well: bool = True
+    folder: Path,
+    config: Json,
+    stream: Json,
+    rows: list[Json],
+    *options: str | Path,
+    ends_well: bool = True,
+    refusal: str = "",
 ) -> list[Json]:
-    """One sync, with a state after its rows. Returns the states that were echoed."""
+    """One sync, with a state after its rows. Returns the states that were echoed.
+
+    With a `refusal`, the sync must fail and print that text.
+    """
     descriptor = {"stream_descriptor": {"name": stream["stream"]["name"]}}
     status = descriptor | {"status": "COMPLETE" if ends_well else "INCOMPLETE"}
     ending = [
@@ -61,7 +69,9 @@ def write(
     (folder / "catalog.json").write_text(json.dumps({"streams": [stream]}))
     command: list[str | Path] = [TABLES, "write", "--config", "config.json", "--catalog", "catalog.json", *options]
     done = subprocess.run(command, cwd=folder, input=lines, capture_output=True, timeout=TIMEOUT)
-    assert (done.returncode == 0) == ends_well and b"later sync" not in done.stdout, done.stdout[-2000:].decode()
+    printed = done.stdout.decode()
+    assert (done.returncode == 0) == (ends_well and not refusal), printed[-2000:]
+    assert refusal in printed and "later sync" not in printed, printed[-2000:]
     return messages(done.stdout, "STATE")
 
 

@@ -24,6 +24,7 @@ SAMPLE = PROJECT / "integration_tests/sample"
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
 DESTINATION = Path(os.environ.get("DESTINATION", TARGET / "release/destination-gcs")).resolve()
 SOURCE = DESTINATION.with_name("source-gcs")
+TABLES = DESTINATION.with_name("destination-gcs-iceberg")
 ACCESS_ID, SECRET = "test-access-id", "test-secret"
 TIMEOUT = 300
 EMITTED_AT = 1772582400123

@@ -19,7 +19,7 @@ from termios import TIOCOUTQ
 
 import pytest
 from frames import Message, frame, framed, in_slot_order
-from lake import DESTINATION, EMITTED_AT, FORMATS, TIMEOUT, configured_stream, messages
+from lake import DESTINATION, EMITTED_AT, FORMATS, TABLES, TIMEOUT, configured_stream, messages
 from rows import read_file
 
 FLAT = {"flattening": "Root level flattening"}
@@ -140,7 +140,8 @@ def rows_of(path):
 
 
 def send(pieces, properties, format, serialization="PROTOBUF", one_by_one=False, read=rows_of, **settings):
-    """With `one_by_one`, each piece is read before the next is sent."""
+    """With `one_by_one`, each piece is read before the next is sent. With no `format`, the rows go to a table."""
+    program, pattern = (DESTINATION, "*") if format else (TABLES, "*.parquet")
     stream = {"namespace": "shop", "name": "items", "json_schema": {"type": "object", "properties": properties}}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -149,7 +150,7 @@ def send(pieces, properties, format, serialization="PROTOBUF", one_by_one=False,
         (folder / "catalog").write_text(json.dumps({"streams": [configured_stream(stream)]}))
         channel = {"MEDIUM": "SOCKET", "FORMAT": serialization, "SOCKET_PATHS": "socket"}
         env = os.environ | {f"DATA_CHANNEL_{key}": value for key, value in channel.items()}
-        command = ["/usr/bin/time", "--format=%M", "--output=peak", DESTINATION, "write", "--local-dir=out"]
+        command = ["/usr/bin/time", "--format=%M", "--output=peak", program, "write", "--local-dir=out"]
         command += ["--config=config", "--catalog=catalog"]
         with (
             socket.create_server(f"{name}/socket", family=socket.AF_UNIX) as listener,
@@ -164,7 +165,7 @@ def send(pieces, properties, format, serialization="PROTOBUF", one_by_one=False,
                         time.sleep(0.0001)
             process.wait(TIMEOUT)
         rows = {}
-        for path in sorted(path for path in (folder / "out/lake").rglob("*") if path.is_file()):
+        for path in sorted(path for path in (folder / "out/lake").rglob(pattern) if path.is_file()):
             rows.setdefault(str(path.parent.relative_to(folder)), []).extend(read(path))
         return Outcome((folder / "output").read_bytes(), rows, int((folder / "peak").read_text().split()[-1]) / 1024)
 
@@ -206,6 +207,12 @@ def test_decimals_and_column_types(format, on_invalid_value):
     settings = {"number_type": "decimal(12,2)", "stream_overrides": [override], "on_invalid_value": on_invalid_value}
     rows = assert_same(*both_ways(one_column_at_a_time()), COLUMNS, FORMATS[format], **settings)
     assert any("'Number': Decimal('19.99')" in row for row in rows)
+
+
+@pytest.mark.parametrize("partition_by", [[], ["boolean", "year(timestamptz)"]], ids=len)
+def test_tables(partition_by):
+    overrides = [{"stream": "items", "partition_by": partition_by}]
+    assert_same(*both_ways(one_column_at_a_time()), COLUMNS, None, stream_overrides=overrides)
 
 
 @each_format

@@ -4,10 +4,10 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import pyarrow
+import pyarrow.parquet
 import pytest
-from engines import TABLES, JavaCatalog, readers, start_spark, stream_of, write
-from lake import messages
+from engines import JavaCatalog, readers, start_spark, stream_of, write
+from lake import TABLES, messages
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.table import StaticTable
 from pyiceberg.table.metadata import TableMetadataUtil
@@ -35,14 +35,18 @@ class Table:
         self.path = warehouse / "default" / name
         self.overrides = {}
 
-    def put(self, rows, columns=COLUMNS, mode="append_dedup", **settings):
+    def put(self, rows, columns=COLUMNS, mode="append_dedup", refusal="", **settings):
         config = {"stream_overrides": [{"stream": self.name, **self.overrides}], **settings}
-        write(self.folder, config, stream_of(self.name, columns, mode), rows, "--local-dir", self.warehouse)
+        stream = stream_of(self.name, columns, mode)
+        write(self.folder, config, stream, rows, "--local-dir", self.warehouse, refusal=refusal)
         # Hadoop keeps a checksum beside a local file that it has written, which is stale now.
         (self.path / "metadata/.version-hint.text.crc").unlink(missing_ok=True)
 
     def sql(self, statement):
         return self.spark.sql(statement.format(t=f"lake.default.{self.name}")).collect()
+
+    def files(self):
+        return {path for path in self.path.rglob("*") if path.is_file() and not path.name.startswith(".")}
 
     def assert_read(self, columns, expected):
         def plain(value):
@@ -141,6 +145,46 @@ def test_a_merge_is_right_after_spark_has_changed_compacted_and_deleted(table):
     assert table.sql("SELECT count(*) FROM {t} VERSION AS OF 'audit'")[0][0] == 20
     stored = StaticTable.from_metadata(str(table.path))
     assert (stored.properties["team"], str(stored.spec().fields[0].transform)) == ("crm", "bucket[2]")
+
+
+def test_a_table_with_a_required_column_is_refused_and_left_alone(table):
+    table.sql("CREATE TABLE {t} (id bigint NOT NULL) USING iceberg")
+    before = table.files()
+    table.put(rows([1], 1), mode="append", refusal="required column `id`")
+    assert table.files() == before
+
+
+def test_rows_under_equality_deletes_are_appended_to_but_never_merged_or_rewritten(table):
+    table.put(rows([1, 2], 1))
+    path = table.path / "data/deletes.parquet"
+    iceberg = table.spark._jvm.org.apache.iceberg
+    stored = iceberg.spark.Spark3Util.loadIcebergTable(table.spark._jsparkSession, f"lake.default.{table.name}")
+    ids = table.spark.sparkContext._gateway.new_array(table.spark._jvm.int, 1)
+    ids[0] = stored.schema().findField("id").fieldId()
+    schema = pyarrow.schema([pyarrow.field("id", pyarrow.int64(), metadata={"PARQUET:field_id": str(ids[0])})])
+    pyarrow.parquet.write_table(pyarrow.table({"id": [1]}, schema), path)
+    deletes = iceberg.FileMetadata.deleteFileBuilder(stored.spec()).ofEqualityDeletes(ids).withPath(path.as_uri())
+    stored.newRowDelta().addDeletes(deletes.withFileSizeInBytes(path.stat().st_size).withRecordCount(1).build()).commit()
+
+    before = table.files()
+    table.put(rows([2], 2), refusal="equality deletes")
+    table.put(rows([3], 1.5), COLUMNS | {"v": NUMBER}, mode="append", refusal="equality deletes")
+    assert table.files() == before
+    # These are enough small files to be combined.
+    for id in range(3, 15):
+        table.put(rows([id], 1), mode="append")
+    assert sorted(id for (id,) in table.sql("SELECT id FROM {t}")) == list(range(2, 15))
+
+
+def test_a_merge_matches_the_rows_of_imported_files_that_have_no_field_ids(table):
+    table.put(rows([1], 1, note="ours"))
+    (table.path / "imported").mkdir()
+    imported = pyarrow.table({"note": ["theirs"] * 2, "v": [1, 5], "id": [2, 3]})
+    pyarrow.parquet.write_table(imported, table.path / "imported/rows.parquet")
+    source = f"`parquet`.`{(table.path / 'imported').as_uri()}`"
+    table.sql(f"CALL lake.system.add_files(table => '{{t}}', source_table => '{source}')")
+    table.put(rows([2, 3], 2, note="new"))
+    assert sorted(map(tuple, table.sql("SELECT id, note FROM {t}"))) == [(1, "ours"), (2, "new"), (3, "theirs")]
 
 
 class BucketFile(InputFile):
