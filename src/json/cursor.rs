@@ -271,14 +271,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Like `string`, but appends the UTF-8 that it stands for, in the same pass.
+    /// Like `string`, but appends the UTF-8 that it stands for, in the same pass. Returns whether that is exact.
     #[inline(always)]
-    pub fn decode_string(&mut self, out: &mut Vec<u8>) -> Result<()> {
+    pub fn decode_string(&mut self, out: &mut Vec<u8>) -> Result<bool> {
         // Growing by steps would hold a huge string several times over.
         out.reserve(self.rest().len());
-        let rest = super::text::decode(&self.bytes[self.at + 1..], out).ok_or(JsonError::Syntax)?;
+        let (rest, is_exact) = super::text::decode(&self.bytes[self.at + 1..], out).ok_or(JsonError::Syntax)?;
         self.resume_at(rest);
-        Ok(())
+        Ok(is_exact)
     }
 
     #[inline(always)]

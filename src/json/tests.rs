@@ -82,7 +82,7 @@ fn decoding_a_string_checks_it_as_reading_does() {
         let text = [b"\"", &text[..], b"\""].concat();
         let (mut reading, mut decoding, mut decoded) = (Cursor::new(&text), Cursor::new(&text), Vec::new());
         let end = reading.string().map(|_| reading.position());
-        assert_eq!(decoding.decode_string(&mut decoded).map(|()| decoding.position()), end, "{}", text.escape_ascii());
+        assert_eq!(decoding.decode_string(&mut decoded).map(|_| decoding.position()), end, "{}", text.escape_ascii());
         if let Ok(Ok(expected)) = end.map(|end| serde_json::from_slice::<String>(&text[..end])) {
             assert_eq!(decoded, expected.as_bytes());
         }

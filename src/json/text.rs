@@ -52,11 +52,20 @@ impl<'a> Text<'a> {
     where
         'a: 'b,
     {
+        self.checked_in(buffer).0
+    }
+
+    /// Like `decoded_in`, and tells whether the UTF-8 is exact. It is not if the string has a lone surrogate.
+    #[inline(always)]
+    pub fn checked_in<'b>(&self, buffer: &'b mut Vec<u8>) -> (&'b [u8], bool)
+    where
+        'a: 'b,
+    {
         if !self.escaped {
-            return self.raw();
+            return (self.raw(), true);
         }
-        self.unescape(buffer);
-        buffer
+        let is_exact = self.unescape(buffer);
+        (buffer, is_exact)
     }
 
     #[inline(always)]
@@ -73,11 +82,11 @@ impl<'a> Text<'a> {
         String::from_utf8_lossy(&self.decoded()).into_owned()
     }
 
-    /// Replaces the content of `out`.
-    fn unescape(&self, out: &mut Vec<u8>) {
+    /// Replaces the content of `out`, and returns whether it is exact.
+    fn unescape(&self, out: &mut Vec<u8>) -> bool {
         out.clear();
         out.reserve(self.len + 72);
-        decode(self.onwards, out);
+        decode(self.onwards, out).is_some_and(|(_, is_exact)| is_exact)
     }
 }
 
@@ -104,8 +113,10 @@ pub fn short_string(ahead: &Lookahead) -> Option<usize> {
     (*text.get(len as usize)? == b'"').then_some(len as usize)
 }
 
-/// Checks a string from after its opening quote, and appends its UTF-8. Returns what follows the closing quote.
-pub(super) fn decode<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+/// Checks a string from after its opening quote, and appends its UTF-8. Returns what follows the closing quote, and
+/// whether the UTF-8 is exact.
+pub(super) fn decode<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<(&'a [u8], bool)> {
+    let mut is_exact = true;
     loop {
         let chunk = window::<64>(rest, 0);
         let stops = string_stops(&chunk);
@@ -117,8 +128,8 @@ pub(super) fn decode<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u
         let plain = stops.trailing_zeros() as usize;
         append_first(out, &chunk, plain);
         rest = match &rest[plain..] {
-            [b'"', after @ ..] => return Some(after),
-            units @ [b'\\', b'u', ..] => decode_units(units, out)?,
+            [b'"', after @ ..] => return Some((after, is_exact)),
+            units @ [b'\\', b'u', ..] => decode_units(units, out, &mut is_exact)?,
             [b'\\', letter, after @ ..] => {
                 out.push(escaped_byte(*letter)?);
                 after
@@ -128,9 +139,9 @@ pub(super) fn decode<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u
     }
 }
 
-/// Decodes a run of `\u` escapes, and returns what follows. A lone surrogate becomes U+FFFD.
+/// Decodes a run of `\u` escapes, and returns what follows. A lone surrogate becomes U+FFFD, which is not exact.
 #[inline(never)]
-fn decode_units<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+fn decode_units<'a>(mut rest: &'a [u8], out: &mut Vec<u8>, is_exact: &mut bool) -> Option<&'a [u8]> {
     // Gathering them first spares the vector's checks for each one.
     let (mut run, mut len) = ([0; 72], 0);
     while len < 64
@@ -142,9 +153,11 @@ fn decode_units<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
             0x80..0x800 => (three_bytes >> 8 | 0x40, 2),
             0x800..0xd800 | 0xe000.. => (three_bytes, 3),
             _ => {
-                let (character, taken) = ascii_or_pair(unit, &rest[6..]);
+                let decoded = ascii_or_pair(unit, &rest[6..]);
+                *is_exact &= decoded.is_some();
+                let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
                 len += character.encode_utf8(&mut run[len..]).len();
-                rest = &rest[taken..];
+                rest = &rest[6 * character.len_utf16()..];
                 continue;
             }
         };
@@ -157,12 +170,11 @@ fn decode_units<'a>(mut rest: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
     Some(rest)
 }
 
-/// The character that starts with this unit, and the length of its escapes.
-fn ascii_or_pair(unit: u16, after: &[u8]) -> (char, usize) {
+/// The character that starts with this unit, or `None` for a lone surrogate.
+fn ascii_or_pair(unit: u16, after: &[u8]) -> Option<char> {
     let second = after.strip_prefix(b"\\u").and_then(|hex| code_unit(*hex.first_chunk()?));
     let units = [unit, second.map_or(0, |(unit, _)| unit)];
-    let character = char::decode_utf16(units).next().and_then(Result::ok).unwrap_or(char::REPLACEMENT_CHARACTER);
-    (character, 6 * character.len_utf16())
+    char::decode_utf16(units).next()?.ok()
 }
 
 /// What a backslash and this letter stand for.

@@ -123,7 +123,7 @@ pub fn timestamp(token: &Token, zoned: bool) -> Result<Coerced<i64>, Invalid> {
     let micros = match temporal::moment(&text) {
         Some(moment) => Coerced {
             value: moment.micros(zoned).ok_or(Invalid::Unreadable)?,
-            is_exact: moment.clock.is_none_or(|clock| !clock.has_nanos()),
+            is_exact: moment.clock.is_none_or(|clock| !clock.has_nanos()) && !(zoned && moment.is_past_zone_rules()),
         },
         None => infinity(&text)?,
     };

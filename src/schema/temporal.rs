@@ -73,6 +73,12 @@ impl Moment {
         self.clock.is_none_or(|clock| clock.micros == 0 && clock.nanos == 0)
     }
 
+    /// Whether it is in a region, and past the year 2099. `chrono-tz` knows no summer time there.
+    pub fn is_past_zone_rules(&self) -> bool {
+        const YEAR_2100: i64 = 47_482;
+        self.days >= YEAR_2100 && self.clock.is_some_and(|clock| matches!(clock.zone, Zone::Region(_)))
+    }
+
     /// Since 1970: in UTC if `zoned`, and otherwise as the wall clock reads.
     #[inline(always)]
     pub fn micros(&self, zoned: bool) -> Option<i64> {

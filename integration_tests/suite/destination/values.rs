@@ -98,7 +98,7 @@ fn strings_take_anything() {
         json!({"type": "string"}),
         &[
             (r#""\"\\\/\b\f\n\r\t\u0000""#, json!("\"\\/\u{8}\u{c}\n\r\t\0")),
-            (r#""\ud83e\udd80 \ud83e. \udd80\ud83e\u0041""#, json!("🦀 \u{fffd}. \u{fffd}\u{fffd}A")),
+            (r#""\ud83e\udd80 \ufffd\u0041""#, json!("🦀 \u{fffd}A")),
             ("2.50", json!("2.50")),
             ("false", json!("false")),
             (r#"{"a":[1,null]}"#, json!(r#"{"a":[1,null]}"#)),
@@ -185,8 +185,7 @@ fn columns_without_a_zone_keep_the_wall_time() {
 #[test]
 fn a_value_that_is_stored_less_exactly_says_so_and_keeps_its_original() {
     let formatted = |format| json!({"type": "string", "format": format});
-    let columns =
-        json!({"n": {"type": "number"}, "d": formatted("date"), "t": formatted("time"), "ts": formatted("date-time")});
+    let columns = json!({"n": {"type": "number"}, "d": formatted("date"), "t": formatted("time"), "ts": formatted("date-time"), "s": {"type": "string"}, "any": {}});
     let (first, last) = (timestamp("0001-01-01T00:00:00"), timestamp("9999-12-31T23:59:59.999999"));
     let cases = [
         ("n", "80000000000000.01", double(80_000_000_000_000.02)),
@@ -198,6 +197,9 @@ fn a_value_that_is_stored_less_exactly_says_so_and_keeps_its_original() {
         ("d", r#""0044-03-15 BC""#, date("0001-01-01")),
         ("t", r#""07:05:00.0000001""#, time("07:05:00")),
         ("t", r#""24:00:00""#, time("00:00:00")),
+        ("s", r#""\ud83e\udd80 \ud83e. \udd80\ud83e\u0041""#, json!("🦀 \u{fffd}. \u{fffd}\u{fffd}A")),
+        ("any", r#""\ud83e""#, json!("\u{fffd}")),
+        ("ts", r#""2200-01-01 12:00 Europe/Paris""#, timestamp("2200-01-01T11:00:00")),
         ("ts", r#""1969-12-31T23:59:59.999999999Z""#, timestamp("1969-12-31T23:59:59.999999")),
         ("ts", r#""9999-12-31T23:59:59-05:00""#, last.clone()),
         ("ts", r#""+999999999-01-01T00:00:00Z""#, last),

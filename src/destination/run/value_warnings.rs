@@ -31,7 +31,10 @@ fn warn_of_values(plan: &SyncPlan, counts: &WarningCounts, originals: &str) {
             }
             Problem::Truncated { field } => {
                 let (path, stored_as) = describe(field);
-                let remedy = "To store them exactly, choose a decimal or a string in `column_types`.";
+                let remedy = match &*stored_as {
+                    "string" => "They hold half of a UTF-16 surrogate pair, which UTF-8 cannot spell.",
+                    _ => "To store them exactly, choose a decimal or a string in `column_types`.",
+                };
                 (path, format!("the type {stored_as} holds {values} less exactly than sent; {originals}. {remedy}"))
             }
             Problem::PartitionNotADate { place } => {

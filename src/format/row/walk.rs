@@ -182,7 +182,11 @@ impl<'a> Walker<'a> {
     fn any_value(&mut self, node: &Node, cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
         match (&node.kind, cursor.peek()) {
             (Kind::Scalar(Scalar::String), b'"') => {
-                layout::string_with(PRESENT, &mut self.row.columns, |out| cursor.decode_string(out))
+                let start = cursor.position();
+                if !layout::string_with(PRESENT, &mut self.row.columns, |out| cursor.decode_string(out))? {
+                    self.row.note_truncated(node, cursor.span_from(start).compact());
+                }
+                Ok(())
             }
             (Kind::Scalar(scalar), _) => self.any_scalar(node, *scalar, cursor),
             (Kind::CsvCell(delimiter), _) => self.any_cell(delimiter, cursor),
@@ -300,11 +304,12 @@ impl<'a> Walker<'a> {
                 is_exact
             }),
             Scalar::String | Scalar::SchemalessObject | Scalar::SchemalessArray => {
-                let text = match token {
-                    Token::String(text) => text.decoded_in(&mut self.buffer),
-                    _ => json().compact_in(&mut self.buffer),
+                let (text, is_exact) = match token {
+                    Token::String(text) => text.checked_in(&mut self.buffer),
+                    _ => (json().compact_in(&mut self.buffer), true),
                 };
-                return layout::string(branch, text, out);
+                layout::string(branch, text, out);
+                Ok(is_exact)
             }
         };
         match is_exact {

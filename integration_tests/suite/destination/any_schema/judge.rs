@@ -184,6 +184,10 @@ impl<'a> Place<'a> {
                 );
                 Ok(())
             }
+            (Json::Scalar(sample), Value::String(text)) if is_text_of(given, text) && has_lone_surrogate(sample) => {
+                kept.insert((path.join("."), "TRUNCATED", given.to_string()));
+                Ok(())
+            }
             _ if self.readings(given).contains(&(stored.clone(), true)) => Ok(()),
             _ if self.readings(given).contains(&(stored.clone(), false)) => {
                 kept.insert((path.join("."), "TRUNCATED", given.to_string()));
@@ -208,6 +212,11 @@ impl<'a> Place<'a> {
             _ => Err(format!("Avro has {avro} where Parquet has {parquet}")),
         }
     }
+}
+
+/// That is the only kind of valid JSON string that serde_json refuses.
+fn has_lone_surrogate(sample: &Sample) -> bool {
+    sample.json.starts_with('"') && serde_json::from_str::<String>(sample.json).is_err()
 }
 
 /// Strings as they are, and other values as their JSON text.
