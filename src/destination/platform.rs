@@ -19,6 +19,8 @@ pub enum SourceExit {
     /// It exited with 0 by itself.
     Succeeded {
         usually_sends_statuses: bool,
+        /// It sent a LOG of the level ERROR or FATAL.
+        logged_error: bool,
     },
     Failed(Error),
 }

@@ -60,7 +60,8 @@ pub enum Status {
 
 pub enum Trace {
     Status(usize, Status),
-    Error(Error),
+    /// With the stream that it names.
+    Error(Error, Option<usize>),
     Other,
 }
 
@@ -225,7 +226,10 @@ pub fn parse_trace(trace: &[u8], streams: &StreamIndex) -> Result<Trace, Unusabl
     }
     let trace: Fields = serde_json::from_slice(trace).map_err(|_| Unusable::Malformed)?;
     match trace.stream_status {
-        _ if trace.kind.as_deref() == Some("ERROR") => Ok(Trace::Error(source_error(&trace.error))),
+        _ if trace.kind.as_deref() == Some("ERROR") => {
+            let descriptor = Descriptor::deserialize(&trace.error["stream_descriptor"]).ok();
+            Ok(Trace::Error(source_error(&trace.error), descriptor.and_then(|named| streams.find_described(&named))))
+        }
         Some(body) if trace.kind.is_none_or(|kind| kind == "STREAM_STATUS") => {
             Ok(Trace::Status(locate(body.stream_descriptor, streams)?, body.status))
         }

@@ -26,6 +26,7 @@ use crate::error::{Error, Result};
 use crate::protocol::output;
 use crate::runtime::unless_stopped;
 use crate::store::gcs::RetryPolicy;
+use crate::store::sha256_hex;
 use crate::{runtime, terminal};
 
 /// All that is settled before a run changes anything.
@@ -62,8 +63,7 @@ async fn run_sync<C: Connector>(
     let (connector, source) = (C::read(config, local_dir)?, Source::new(options, stop)?);
     let config = connector.config();
     let result = async {
-        let folder = format!("{}_airbyte_sync/{}/", config.base_folder(), options.name);
-        let folder = StateFolder::new(config.store.open(lease::RETRY_POLICY)?, folder);
+        let folder = StateFolder::new(config.store.open(lease::RETRY_POLICY)?, state_folder(config, &options.name));
         let (vacancy, saved) = unless_stopped(stop, Vacancy::find(folder)).await?;
         let (run, state) = Run::plan(config, options, &source, saved).await?;
         let lease = Arc::new(vacancy.take(state).await?);
@@ -72,6 +72,14 @@ async fn run_sync<C: Connector>(
     };
     // The source may update its config in any of its commands, whatever becomes of the run.
     first_error(result.await, source.config.ensure_saved())
+}
+
+/// Bucket paths that differ only after a variable have one base folder, so a hash of the rest keeps their states apart.
+fn state_folder(config: &Config, name: &str) -> String {
+    match config.variable_folders() {
+        "" => format!("{}_airbyte_sync/{name}/", config.base_folder()),
+        rest => format!("{}_airbyte_sync/{name}@{:.8}/", config.base_folder(), sha256_hex(rest.as_bytes())),
+    }
 }
 
 /// Keeps the lease until `work` has ended, and then gives it up.
@@ -154,8 +162,11 @@ impl Run {
         for (index, totals) in outcome.streams.iter().enumerate() {
             summary.add_stream(&streams[index], is_refreshed[index], totals);
             if totals.is_finished {
-                lease.change().finish_replacing(index);
+                lease.change().finish_replacing(index, outcome.had_state[index], outcome.result.is_ok());
             }
+        }
+        if outcome.result.is_err() && !outcome.had_statuses && platform.has_logged_error() {
+            terminal::tell("The source logged an error and sent no status, so its exit code confirms no overwrite.");
         }
         // If the pipeline stopped early, an updated config may still be in the pipe.
         platform.process.stop();

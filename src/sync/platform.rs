@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::lease::Lease;
@@ -20,11 +21,16 @@ pub struct SyncPlatform {
     pub process: Process,
     lease: Arc<Lease>,
     unreadable_state: OnceLock<Error>,
+    findings: Mutex<Findings>,
 }
 
 impl SyncPlatform {
     pub fn new(plan: Arc<SyncPlan>, source: Arc<Source>, process: Process, lease: Arc<Lease>) -> Self {
-        Self { plan, source, process, lease, unreadable_state: OnceLock::new() }
+        Self { plan, source, process, lease, unreadable_state: OnceLock::new(), findings: Mutex::default() }
+    }
+
+    pub fn has_logged_error(&self) -> bool {
+        self.findings.lock().logged_error
     }
 }
 
@@ -68,7 +74,7 @@ impl Platform for SyncPlatform {
     }
 
     fn relay(&self, message: &[u8]) {
-        self.source.handle(message, &mut Findings::default());
+        self.source.handle(message, &mut self.findings.lock());
     }
 
     async fn end_input(&self, was_read_to_end: bool) -> SourceExit {
@@ -77,7 +83,10 @@ impl Platform for SyncPlatform {
             return SourceExit::Unknown;
         }
         match self.process.exit().await.check() {
-            Ok(()) => SourceExit::Succeeded { usually_sends_statuses: self.lease.change().saved.source_sends_statuses },
+            Ok(()) => SourceExit::Succeeded {
+                usually_sends_statuses: self.lease.change().saved.source_sends_statuses,
+                logged_error: self.has_logged_error(),
+            },
             Err(error) => SourceExit::Failed(error),
         }
     }

@@ -41,6 +41,7 @@ pub struct Source {
 pub struct Findings {
     catalog: Option<Box<RawValue>>,
     first_error: Option<Error>,
+    pub logged_error: bool,
     /// How many lines were no Airbyte messages.
     stray_lines: u64,
 }
@@ -84,7 +85,7 @@ impl Source {
     /// Returns the source's catalog.
     pub async fn discover(self: &Arc<Self>) -> Result<Box<RawValue>> {
         let process = self.start("discover", &[])?;
-        let (exit, Findings { catalog, first_error, stray_lines }) = self.read_to_end(&process).await?;
+        let (exit, Findings { catalog, first_error, stray_lines, .. }) = self.read_to_end(&process).await?;
         let failure = first_error.filter(|_| exit != Exit::Stopped).or_else(|| exit.check().err());
         match (failure, catalog) {
             (None, Some(catalog)) => Ok(catalog),
@@ -154,7 +155,10 @@ impl Source {
         };
         match (log["level"].as_str(), log["message"].as_str()) {
             (Some("WARN"), Some(message)) => tell(&format!("source warning: {}", message.trim_end())),
-            (Some("ERROR" | "FATAL"), Some(message)) => tell(&format!("source error: {}", message.trim_end())),
+            (Some("ERROR" | "FATAL"), Some(message)) => {
+                findings.logged_error = true;
+                tell(&format!("source error: {}", message.trim_end()));
+            }
             _ => {}
         }
         if trace["type"] == "ERROR" {

@@ -4,6 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -41,7 +42,8 @@ enum SharedState {
 struct SavedStream {
     namespace: String,
     name: String,
-    mode: Mode,
+    /// `None` until a run has appended to the stream, or may have, or has overwritten it.
+    mode: Option<Mode>,
     /// Whether a refresh may have published objects that `state` does not account for.
     refreshing: bool,
     /// Whether the shared state covers this stream.
@@ -146,21 +148,24 @@ impl RunState {
                 saved.streams.push(SavedStream {
                     namespace,
                     name,
-                    mode,
+                    mode: None,
                     refreshing: false,
                     shares_state: false,
                     state: None,
                 });
                 saved.streams.len() - 1
             });
-            let before = &saved.streams[position];
-            if (before.mode, mode) == (Mode::Append, Mode::Overwrite) && !full_refresh {
+            let before = &mut saved.streams[position];
+            if mode == Mode::Append {
+                before.mode.get_or_insert(mode);
+            }
+            if (before.mode, mode) == (Some(Mode::Append), Mode::Overwrite) && !full_refresh {
                 return Err(Error::config(format!(
                     "Stream `{name}` has been appended to, and would now be overwritten, which deletes its history. If \
                      you want that, run once with `--full-refresh`. Otherwise give it an appending mode with `--catalog`."
                 )));
             }
-            let is_refreshed = full_refresh || before.refreshing || before.mode != mode;
+            let is_refreshed = full_refresh || before.refreshing || before.mode.is_some_and(|before| before != mode);
             streams.push(RunStream { saved: position, mode, is_incremental, is_refreshed });
         }
         let state = Self { saved, streams };
@@ -216,7 +221,7 @@ impl RunState {
         };
         let message = |kind: &str| StateMessage { kind: Some(kind.into()), ..StateMessage::default() };
         let messages: Vec<_> = match self.saved.shared.as_ref().filter(|_| self.resumes_shared_state()) {
-            Some(SharedState::Legacy(data)) => return Ok(Some(data.get().into())),
+            Some(SharedState::Legacy(data)) => return self.without_full_reads(data).map(Some),
             Some(SharedState::Global(shared)) => {
                 let global =
                     GlobalState { shared_state: Some(shared.clone()), stream_states: Some(entries(true).collect()) };
@@ -225,6 +230,15 @@ impl RunState {
             None => entries(false).map(|entry| StateMessage { stream: Some(entry), ..message("STREAM") }).collect(),
         };
         (!messages.is_empty()).then(|| serde_json::to_string(&messages)).transpose()
+    }
+
+    /// A LEGACY state usually has a key for each stream. A stream that is read in full must not resume from its key.
+    fn without_full_reads(&self, legacy: &RawValue) -> serde_json::Result<String> {
+        let mut members: IndexMap<String, &RawValue> = serde_json::from_str(legacy.get()).unwrap_or_default();
+        let (count, read_in_full) = (members.len(), self.streams.iter().filter(|stream| !stream.is_incremental));
+        let names: HashSet<_> = read_in_full.map(|stream| &self.saved.streams[stream.saved].name).collect();
+        members.retain(|key, _| !names.contains(key));
+        if members.len() == count { Ok(legacy.get().into()) } else { serde_json::to_string(&members) }
     }
 
     /// Takes in a state whose rows are all stored. `find` gives a stream's position in the catalog.
@@ -274,18 +288,24 @@ impl RunState {
     pub fn begin_replacing(&mut self, stream: usize) {
         let stream = &self.streams[stream];
         let saved = &mut self.saved.streams[stream.saved];
+        saved.mode = Some(stream.mode);
         if stream.is_refreshed {
-            (saved.mode, saved.refreshing) = (stream.mode, stream.mode == Mode::Append);
+            saved.refreshing = stream.mode == Mode::Append;
             if !stream.is_incremental {
                 (saved.state, saved.shares_state) = (None, false);
             }
         }
     }
 
-    /// Ends the refresh of a stream that keeps no state. That of any other ends with its next checkpoint, since a run
-    /// with no state reads it from the start.
-    pub fn finish_replacing(&mut self, stream: usize) {
+    /// Ends the refresh of a stream that keeps no state, so that no later run replaces it unasked. The refresh of any other
+    /// stream ends with its next checkpoint, since a run with no state reads it from the start.
+    pub fn finish_replacing(&mut self, stream: usize, had_state: bool, run_succeeded: bool) {
         let stream = &self.streams[stream];
-        self.saved.streams[stream.saved].refreshing &= stream.is_incremental;
+        let saved = &mut self.saved.streams[stream.saved];
+        // A run that failed may have ended before the stream's state came.
+        let expects_state = had_state || (!run_succeeded && (saved.state.is_some() || saved.shares_state));
+        if saved.refreshing && !(stream.is_incremental && expects_state) {
+            (saved.state, saved.shares_state, saved.refreshing) = (None, false, false);
+        }
     }
 }

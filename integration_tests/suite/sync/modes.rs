@@ -55,11 +55,19 @@ fn a_stream_that_completed_is_replaced_whatever_became_of_the_others() {
 #[test]
 fn a_stream_that_was_skipped_or_cut_short_keeps_its_rows() {
     let error = json!({"type": "TRACE", "trace": {"type": "ERROR", "error": {"message": "The key has expired."}}});
+    let error_of_items =
+        error.clone().with("trace.error.stream_descriptor", json!({"namespace": "app", "name": "items"}));
     let cases = [
         (input![log().complete()], 0, "without completing"),
         (input![items().rows(5..6), items().status("INCOMPLETE"), log().complete()], 0, "INCOMPLETE"),
         (input![items().rows(5..6), items().state(6)], 3, "code 3"),
         (input![items().rows(5..6), error], 0, "The key has expired"),
+        (input![items().rows(5..6), error_of_items, items().complete(), log().complete()], 0, "The key has expired"),
+        (
+            input![items().rows(5..6), json!({"type": "LOG", "log": {"level": "ERROR", "message": "401"}})],
+            0,
+            "logged an error",
+        ),
         (input![items().rows(5..6), "Starting up", items().complete()], 0, "Line 2"),
     ];
     concurrently(cases, |(output, code, cause)| {
@@ -77,6 +85,7 @@ fn silence_empties_a_stream_only_if_the_source_has_never_sent_a_status() {
 
     assert_succeeds(sync.once(&[], input![items().rows(0..2), items().complete(), log().complete()]));
     assert_fails(sync.once(&[], vec![]), &["without completing"]);
+    assert_fails(sync.once(&[], input![items().state(1)]), &["without completing"]);
     assert_eq!(sync.stored("items"), [0, 1]);
 }
 
@@ -107,6 +116,29 @@ fn a_refresh_that_is_cut_short_while_it_publishes_is_done_again() {
     assert_succeeds(sync.once(&[], input![log().rows(0..4), log().state(4)]));
     assert_succeeds(sync.once(&[], input![log().rows(4..5), log().state(5)]));
     assert_eq!(sync.stored("log"), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_stream_whose_source_sends_no_state_is_refreshed_only_once() {
+    for code in [0, 1] {
+        let (sync, only_log) = (sync(), ["--streams", "log"]);
+        assert_succeeds(sync.once(&only_log, input![log().rows(0..1), log().complete()]));
+        let refresh = sync.start(&[&only_log[..], &["--full-refresh"]].concat());
+        assert_eq!(refresh.send(input![log().rows(1..2), log().complete()]).exit(code).code, Some(code.into()));
+        assert_succeeds(sync.once(&only_log, input![log().rows(2..3), log().complete()]));
+        assert_eq!(sync.stored("log"), [1, 2]);
+    }
+}
+
+#[test]
+fn an_overwrite_that_never_took_place_is_no_reason_to_refresh() {
+    let sync = sync();
+    sync.sync(&log(), vec![log().record(json!({"id": 0}))]);
+    sync.offer(&[stream("log")]);
+    assert_fails(sync.start(&[]).exit(1), &["code 1"]);
+    sync.offer(&[log()]);
+    assert_succeeds(sync.once(&[], input![log().rows(1..2), log().state(2)]));
+    assert_eq!(sync.stored("log"), [0, 1]);
 }
 
 #[test]

@@ -114,6 +114,19 @@ fn a_config_that_is_updated_as_the_source_is_stopped_is_saved() {
 }
 
 #[test]
+fn a_config_and_an_error_that_come_after_a_refused_line_are_not_lost() {
+    let error = json!({"type": "TRACE", "trace": {"type": "ERROR", "error": {"message": "Wrong key."}}});
+    // With many rows between them, the two lines are in different blocks.
+    concurrently([0, 20_000], |rows| {
+        let sync = sync();
+        sync.save("output", input!["Logging in", log().rows(0..rows), control("second"), error]);
+        assert_fails(sync.start_script(&[], "trap '' TERM; cat output").finish(), &["Line 1", "Wrong key."]);
+        assert_mentions(&fs::read_to_string(sync.path("source.json")).unwrap(), &["second"]);
+        assert_eq!(sync.stored("log"), [0; 0]);
+    });
+}
+
+#[test]
 fn a_config_that_cannot_be_saved_fails_the_run_after_its_rows_are_stored() {
     let sync = sync();
     let mut run = sync.start(&[]);

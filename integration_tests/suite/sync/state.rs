@@ -114,6 +114,27 @@ fn a_shared_position_is_never_moved_past_a_stream_that_is_left_out() {
 }
 
 #[test]
+fn a_legacy_state_loses_the_keys_of_streams_that_are_read_in_full() {
+    let sync = sync();
+    assert_succeeds(sync.once(&[], input![legacy_state(0).with("state.data", json!({"log": 1, "items": 2}))]));
+    assert_eq!(sync.next_state(&[]), json!({"log": 1}));
+}
+
+#[test]
+fn bucket_paths_that_differ_only_after_a_variable_have_states_of_their_own() {
+    let mut sync = sync();
+    let mut with_path = |region: &str, output| {
+        sync.destination.config["gcs_bucket_path"] = json!(format!("out/${{STREAM_NAME}}/{region}"));
+        let given = sync.next_state(&[]);
+        assert_succeeds(sync.once(&[], output));
+        given
+    };
+    assert_eq!(with_path("eu", input![log().state(1)]), Value::Null);
+    assert_eq!(with_path("us", input![log().state(2)]), Value::Null);
+    assert_eq!(with_path("eu/", vec![]), json!([log().state(1)["state"]]));
+}
+
+#[test]
 fn a_global_state_loses_only_the_entries_of_streams_that_start_from_nothing() {
     let sync = sync();
     sync.offer(&[log(), other(), items()]);

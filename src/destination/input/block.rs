@@ -19,6 +19,8 @@ pub struct ParsedBlock {
     pub labels: String,
     /// Each with its line, counted from 0 in the block.
     pub events: Vec<(u32, Event)>,
+    /// Whole messages for `Platform::relay`, also from behind a line that was refused.
+    pub relayed: Vec<Box<[u8]>>,
     /// That of its last row.
     pub raw_id: RawId,
     pub warnings: WarningCounts,
@@ -36,10 +38,8 @@ pub enum Event {
     File(Box<StagedFile>),
     State(Box<State>),
     Status(usize, Status),
-    /// An ERROR trace, which arrives only when a source is piped in directly.
-    SourceError(Error),
-    /// A whole message for `Platform::relay`.
-    Relay(Box<[u8]>),
+    /// An ERROR trace, with the stream that it names. It arrives only when a source is piped in directly.
+    SourceError(Error, Option<usize>),
 }
 
 /// Consecutive records that go to the same object and wait for the same state.

@@ -44,6 +44,7 @@ pub fn parse_lines(
         let mut parser = BlockParser::new(plan, file_keys, row_growth, block, rows);
         let stop = parser.lines(&text, input.len() + MAX_BLOCK_GROWTH);
         BlockParser { block, rows, .. } = parser;
+        let parsed = stop.as_ref().map_or_else(|(_, at)| *at, |()| text.len());
         match stop {
             Ok(()) if not_utf8.is_empty() => {}
             Ok(()) => block.error = Some("is not UTF-8. Send the messages in UTF-8".into()),
@@ -53,8 +54,19 @@ pub fn parse_lines(
             }
             Err((stop, at)) => stop.record_in(&mut block, row_growth, || [&text[at..], not_utf8].concat()),
         }
+        if block.error.is_some() {
+            block.relayed.extend([&text[parsed..], not_utf8].into_iter().flat_map(lines_worth_relaying));
+        }
         return close_block(block, rows, input.len());
     }
+}
+
+/// A source's new token, or its reason for failing, must not be lost with the records behind a refused line.
+fn lines_worth_relaying(unparsed: &[u8]) -> impl Iterator<Item = Box<[u8]>> {
+    let may_matter = |line: &&[u8]| {
+        [&br#""CONTROL""#[..], br#""ERROR""#].iter().any(|word| memchr::memmem::find(line, word).is_some())
+    };
+    unparsed.split(|byte| *byte == b'\n').filter(may_matter).map(Box::from)
 }
 
 pub fn row_buffer(input_len: usize) -> Vec<u8> {
@@ -241,14 +253,15 @@ impl<'a> BlockParser<'a> {
         } else if let Some(trace) = message.trace.filter(|_| is(b"TRACE")) {
             match state::parse_trace(trace, &self.plan.index).map_err(|error| unusable("TRACE", error))? {
                 Trace::Status(stream, status) => Event::Status(stream, status),
-                Trace::Error(error) => {
-                    self.block.events.push((self.block.lines, Event::Relay(text.into())));
-                    Event::SourceError(error)
+                Trace::Error(error, stream) => {
+                    self.block.relayed.push(text.into());
+                    Event::SourceError(error, stream)
                 }
                 Trace::Other => return Ok(()),
             }
         } else if is(b"LOG") || is(b"CONTROL") {
-            Event::Relay(text.into())
+            self.block.relayed.push(text.into());
+            return Ok(());
         } else {
             let problem = r#"has no `type`, so it is no Airbyte message. Wrap each row as {"type":"RECORD","record":{"stream":…,"data":…}}"#;
             self.block.warnings.unknown_messages += u64::from(!IGNORED_TYPES.into_iter().any(is));

@@ -126,6 +126,11 @@ impl Config {
         &self.template.base_folder
     }
 
+    /// What follows `base_folder` in the bucket path.
+    pub fn variable_folders(&self) -> &str {
+        &self.template.variable_folders
+    }
+
     pub fn is_local(&self) -> bool {
         matches!(self.store, StoreConfig::Folder(_))
     }

@@ -11,6 +11,8 @@ pub struct Template {
     pub file: Vec<Token>,
     /// The folders of the bucket path that come before any variable.
     pub base_folder: String,
+    /// The rest of the bucket path, as it was typed.
+    pub variable_folders: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,8 +98,9 @@ impl Template {
             ));
         }
         let fixed = bucket_path.split_once("${").map_or_else(|| format!("{bucket_path}/"), |(fixed, _)| fixed.into());
-        let base_folder = if bucket_path.is_empty() { "" } else { folder_of(&fixed) }.into();
-        Ok(Self { path, file, base_folder })
+        let base_folder = if bucket_path.is_empty() { "" } else { folder_of(&fixed) };
+        let variable_folders = bucket_path.strip_prefix(base_folder).unwrap_or_default().into();
+        Ok(Self { path, file, base_folder: base_folder.into(), variable_folders })
     }
 
     /// A variable's name in the path's literal text, where it is probably a mistake.

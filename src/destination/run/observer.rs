@@ -82,7 +82,9 @@ impl Observer {
         !evidence.incomplete && self.completed.iter().all(|completed| completed.contains(&stream))
     }
 
-    pub fn add_source_error(&mut self, error: Error) {
+    /// An error that names a stream counts as its INCOMPLETE, even if a COMPLETE comes too.
+    pub fn add_source_error(&mut self, error: Error, stream: Option<usize>) {
+        stream.inspect(|stream| self.streams[*stream].incomplete = true);
         self.run.has_source_error = true;
         self.source_error.get_or_insert(error);
     }
@@ -90,13 +92,18 @@ impl Observer {
     pub fn add_source_exit(&mut self, exit: SourceExit) {
         match exit {
             SourceExit::Unknown => {}
-            SourceExit::Failed(error) => self.add_source_error(error),
-            SourceExit::Succeeded { usually_sends_statuses } => {
-                self.run.source_succeeded = true;
-                // A source that skips every stream sends nothing at all, which must not empty them.
-                self.run.has_statuses |= usually_sends_statuses && self.position == 0;
+            SourceExit::Failed(error) => self.add_source_error(error, None),
+            SourceExit::Succeeded { usually_sends_statuses, logged_error } => {
+                // A source that skips every stream sends no record and no status, which must not empty them.
+                self.run.has_statuses |= usually_sends_statuses && !self.run.has_records;
+                // Where the exit code is all the evidence, an error in the log puts it in doubt.
+                self.run.source_succeeded = self.run.has_statuses || !logged_error;
             }
         }
+    }
+
+    pub fn had_state(&self, stream: usize) -> bool {
+        self.streams[stream].last_state.max(self.run.last_shared_state) > 0
     }
 
     pub fn evidence(&self, stream: usize) -> Evidence {

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +27,8 @@ pub struct Outcome {
     pub streams: Vec<StreamTotals>,
     pub was_input_read: bool,
     pub had_statuses: bool,
+    /// By stream: whether a state that covers it came.
+    pub had_state: Vec<bool>,
 }
 
 /// `signal` stops the run, which then saves what a retry can use.
@@ -71,7 +73,7 @@ async fn while_attending<T>(run: &mut Sequencer, work: impl Future<Output = T>) 
 
 async fn read_input(run: &mut Sequencer) {
     let input = input::start(&run.plan, &run.services.spill, run.platform.input(), &run.stop_reading);
-    let has_ended = catch_panic(run.read(input)).await.map_err(|error| run.fail(error)).unwrap_or(false);
+    let has_ended = catch_panic(run.read(input).map(Ok)).await.map_err(|error| run.fail(error)).unwrap_or(false);
     let platform = run.platform.clone();
     if let Some(exit) = while_attending(run, platform.end_input(has_ended)).await {
         run.observer.add_source_exit(exit);
@@ -208,5 +210,6 @@ async fn clean_up(run: Sequencer) -> Outcome {
         streams: summary.streams,
         was_input_read: observer.run.input_ended,
         had_statuses: observer.run.has_statuses,
+        had_state: (0..plan.streams.len()).map(|stream| observer.had_state(stream)).collect(),
     }
 }

@@ -86,9 +86,9 @@ impl Sequencer {
     }
 
     /// Returns whether every channel was read to its end.
-    pub async fn read(&mut self, input: impl Stream<Item = Input>) -> Result<bool> {
+    pub async fn read(&mut self, input: impl Stream<Item = Input>) -> bool {
         let mut input = pin!(input);
-        let mut open_channels = self.plan.channels.count();
+        let (mut open_channels, mut has_refused) = (self.plan.channels.count(), false);
         while open_channels > 0 && !self.shutdown.is_overdue(false) {
             let is_backed_up = self.buffers.has_queue()
                 || self.states.is_overfull()
@@ -101,7 +101,15 @@ impl Sequencer {
                 () = self.handle_next_event() => {}
                 next = input.next(), if accepts_input => match next {
                     Some(Input::Block { channel, block, permit: _permit, long_line }) => {
-                        self.sequence(channel, block)?;
+                        // After a refused line, the blocks that were already read count only for these messages.
+                        block.relayed.iter().for_each(|message| self.platform.relay(message));
+                        if has_refused {
+                            continue;
+                        }
+                        if let Err(error) = self.sequence(channel, block) {
+                            has_refused = true;
+                            self.fail(error);
+                        }
                         long_line.into_iter().for_each(|line| self.buffers.release_when_encoded(line));
                     }
                     Some(Input::End(Ok(()))) => open_channels -= 1,
@@ -111,7 +119,7 @@ impl Sequencer {
             }
             self.echo_states();
         }
-        Ok(open_channels == 0)
+        open_channels == 0 && !has_refused
     }
 
     /// Handles the next thing that is not input. It is safe to cancel.
@@ -244,8 +252,7 @@ impl Sequencer {
                     handled = self.add_rows(channel, &span, &block, file.take());
                 }
                 Event::State(state) => handled = self.add_state(state),
-                Event::SourceError(error) => self.observer.add_source_error(error),
-                Event::Relay(message) => self.platform.relay(&message),
+                Event::SourceError(error, stream) => self.observer.add_source_error(error, stream),
                 Event::Status(stream, status) => {
                     self.committer.expect_statuses();
                     if self.observer.add_status(channel, stream, status) {
