@@ -195,10 +195,17 @@ fn epoch_millis(token: Token) -> Option<i64> {
     Some(as_millis(time))
 }
 
-/// A time that would be before 1973 as milliseconds is in seconds, which PyAirbyte sends.
+/// A time that would be before 1973 as milliseconds is in seconds, which PyAirbyte sends. One that would be past the year
+/// 9999 is in microseconds or nanoseconds.
 #[inline(always)]
 pub(super) fn as_millis(emitted_at: f64) -> i64 {
-    (if emitted_at < 1e11 { (emitted_at * 1000.0).round() } else { emitted_at }) as i64
+    const YEAR_10000: f64 = 253_402_300_800_000.0;
+    (match emitted_at {
+        ..1e11 => (emitted_at * 1e3).round(),
+        ..YEAR_10000 => emitted_at,
+        _ if emitted_at < YEAR_10000 * 1e3 => emitted_at / 1e3,
+        _ => emitted_at / 1e6,
+    }) as i64
 }
 
 /// A note on a record is no reason to refuse it.

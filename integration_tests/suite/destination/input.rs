@@ -82,15 +82,23 @@ fn a_missing_namespace_is_filled_in_only_when_one_stream_has_the_name() {
 }
 
 #[test]
-fn emitted_at_may_be_in_seconds_or_missing() {
+fn emitted_at_may_be_in_another_unit_or_missing() {
     let (out, users) = (destination(parquet()), stream("users"));
     let at = |time: Value| users.record(json!({})).with("record.emitted_at", time);
     let before = chrono::Utc::now().timestamp_millis();
-    let times = [json!(99_999_999_999_i64), json!(100_000_000_000_i64), json!(1.75e12), Value::Null];
+    let times = [
+        json!(99_999_999_999_i64),
+        json!(100_000_000_000_i64),
+        json!(1.75e12),
+        json!(1.75e15),
+        json!(1.75e18),
+        Value::Null,
+    ];
     out.sync(&users, vec![times.map(at).to_vec(), vec![at(Value::Null).without("record.emitted_at")]]);
     let stored: Vec<_> = out.rows().iter().map(|row| row["_airbyte_extracted_at"].as_i64().unwrap()).collect();
-    assert_eq!(stored[..3], [99_999_999_999_000, 100_000_000_000, 1_750_000_000_000]);
-    assert!(stored[3..].iter().all(|time| (before..=chrono::Utc::now().timestamp_millis()).contains(time)));
+    assert_eq!(stored[..2], [99_999_999_999_000, 100_000_000_000]);
+    assert_eq!(stored[2..5], [1_750_000_000_000; 3]);
+    assert!(stored[5..].iter().all(|time| (before..=chrono::Utc::now().timestamp_millis()).contains(time)));
 }
 
 #[test]
