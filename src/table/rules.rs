@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use parking_lot::Mutex;
 
 use super::commit::StreamTable;
-use super::dedup::DELETED_AT;
+use super::dedup::{DELETED_AT, lies_in};
 use super::files::FileKind;
 use super::partition::read_label;
 use crate::destination::plan::{Record, TableRules};
@@ -67,9 +67,6 @@ impl Rules {
 
     fn check_note(&self, encoder: &StreamEncoder, note: &Note) -> Result<(), String> {
         let noted = encoder.field_path(note.field);
-        let lies_in = |inner: &str, outer: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
         let harms = |(path, is_key): &&(String, bool)| match note.kind {
             NoteKind::Nulled(_) => lies_in(&noted, path) || lies_in(path, &noted),
             // A cursor that is cut ties with its neighbours, and the later record wins.

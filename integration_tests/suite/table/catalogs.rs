@@ -56,6 +56,25 @@ fn a_commit_is_made_once_whatever_becomes_of_its_reply() {
 }
 
 #[test]
+fn a_tag_that_is_made_during_a_sync_keeps_its_snapshot() {
+    let ((tables, rest), overwrite) = (rest(), items().mode("overwrite").without_ids());
+    let tables = tables.with("snapshot_retention_days", 0);
+    tables.put(&overwrite, json!([{"id": 0}]));
+    let mut run = tables.start(&[&overwrite]);
+    run.send_and_wait(input![overwrite.rows(1..2)]);
+    let metadata = rest.table(&tables.gcs).metadata;
+    let tagged = metadata["current-snapshot-id"].clone();
+    let metadata = metadata.with("refs.audit", json!({"snapshot-id": tagged, "type": "tag"}));
+    rest.catalog.0.lock().tables.insert("app/items".into(), serde_json::from_value(metadata).unwrap());
+    run.send(input![overwrite.complete()]);
+    run.finish().succeeded();
+    let mut table = rest.table(&tables.gcs);
+    assert_eq!(table.select(&["id"]), json!([1]));
+    table.metadata["current-snapshot-id"] = table.metadata["refs"]["audit"]["snapshot-id"].clone();
+    assert_eq!(table.select(&["id"]), json!([0]));
+}
+
+#[test]
 fn check_leaves_no_table_namespace_or_file_and_names_a_bucket_that_is_not_the_configs() {
     let (tables, rest) = rest();
     tables.check().connected();

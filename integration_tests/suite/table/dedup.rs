@@ -88,6 +88,76 @@ fn a_change_of_type_that_would_merge_stored_keys_is_refused() {
     assert_eq!((tables.select(&["id"]), tables.leftovers()), (json!(["7", "7.0"]), vec![]));
 }
 
+fn with_type(field: &str, schema: Value) -> Stream {
+    items().with(&format!("stream.json_schema.properties.{field}"), schema)
+}
+
+#[test]
+fn a_key_or_cursor_becomes_text_only_if_it_has_one_spelling() {
+    let (moment, number) = (json!({"type": "string", "format": "date-time"}), json!({"type": "number"}));
+    let cases = [
+        ("id", moment.clone(), json!("2024-03-05T12:00:00.000000Z"), true),
+        ("id", number, json!(7.0), true),
+        ("v", moment, json!("2024-03-05 10:00:00"), true),
+        ("id", json!({"type": "integer"}), json!(7), false),
+    ];
+    crate::support::concurrently(cases, |(field, schema, value, is_refused)| {
+        let (tables, row) = (tables(), json!({"id": 1, "v": 1}).with(field, value));
+        tables.put(&deduplicated(with_type(field, schema)), json!([row]));
+        let text = deduplicated(with_type(field, json!({"type": "string"})));
+        let outcome = tables.write(&[&text], input![text.record(row), text.complete()]);
+        match is_refused {
+            true => assert_mentions(&outcome.failed(CONFIG_ERROR), &[&format!("`{field}`"), "column_types"]),
+            false => drop(outcome.succeeded()),
+        }
+        assert_eq!(tables.table().rows().len(), 1);
+    });
+}
+
+#[test]
+fn a_decimal_key_still_matches_once_the_catalog_calls_it_an_integer() {
+    let tables = tables().with("number_type", "decimal(38,9)");
+    tables.put(&deduplicated(with_type("id", json!({"type": "number"}))), json!([{"id": 7, "v": 1}]));
+    tables.put(&deduplicated(items()), json!([{"id": 7, "v": 2}]));
+    assert_eq!(tables.select(&["v"]), json!([2]));
+}
+
+#[test]
+fn the_numbers_of_a_union_cursor_are_compared_by_their_value() {
+    for other in ["number", "string"] {
+        let (tables, stream) = (tables(), deduplicated(with_type("v", json!({"type": ["integer", other]}))));
+        tables.put(&stream, json!([{"id": 1, "v": 9, "note": "old"}]));
+        tables.put(&stream, json!([{"id": 1, "v": 10, "note": "new"}, {"id": 1, "v": 8, "note": "late"}]));
+        assert_eq!(tables.select(&["note"]), json!(["new"]));
+    }
+}
+
+#[test]
+fn a_cursor_that_the_catalogs_type_cannot_hold_is_refused_even_in_a_column_of_text() {
+    let (tables, stream) = (tables(), deduplicated(items()));
+    tables.put(&deduplicated(with_type("v", json!({"type": "string"}))), json!([{"id": 1, "v": "5"}]));
+    let outcome = tables.write(&[&stream], input![stream.record(json!({"id": 1, "v": 1e20})), stream.complete()]);
+    assert_mentions(&outcome.failed(CONFIG_ERROR), &["`v`", "column_types"]);
+}
+
+#[test]
+fn appended_rows_never_merge_for_a_key_that_they_hold_inexactly_or_not_at_all() {
+    let (number, without_id) =
+        (with_type("id", json!({"type": "number"})), items().without("stream.json_schema.properties.id"));
+    let cases = [
+        (number.clone(), number, json!([{"id": 9007199254740992_u64}, {"id": 9007199254740993_u64}])),
+        (items(), items(), json!([{"id": "A1"}, {"id": "A2"}])),
+        (items(), without_id, json!([{"v": 1}, {"v": 2}])),
+    ];
+    crate::support::concurrently(cases, |(keyed, appended, rows)| {
+        let (tables, keyed) = (tables(), deduplicated(keyed));
+        tables.put(&keyed, json!([{"id": 1}]));
+        tables.put(&appended, rows);
+        assert_mentions(&tables.write(&[&keyed], input![keyed.complete()]).failed(CONFIG_ERROR), &["`id`", "efresh"]);
+        assert_eq!(tables.table().rows().len(), 3);
+    });
+}
+
 #[test]
 fn a_merge_reads_only_the_files_that_may_hold_its_keys() {
     let (tables, stream) = (tables(), deduplicated(items()));

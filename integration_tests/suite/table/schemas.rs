@@ -76,6 +76,16 @@ fn a_stored_value_that_a_chosen_type_cannot_hold_is_kept_in_its_rows_changes() {
 }
 
 #[test]
+fn a_deep_schema_gives_a_table_that_opens_again() {
+    let nest = |(schema, value), _| (json!({"type": "object", "properties": {"o": schema}}), json!({"o": value}));
+    let (tables, (schema, value)) = (tables(), (0..50).fold((of_type("integer"), json!(7)), nest));
+    (0..2).for_each(|id| drop(tables.put(&with_column(schema.clone()), json!([{"id": id, "c": value}]))));
+    let stored = tables.select(&["c"]);
+    let innermost = (0..30).fold(&stored[1], |value, _| &value["o"]).as_str().unwrap();
+    assert_eq!(innermost, format!("{}7{}", r#"{"o":"#.repeat(20), "}".repeat(20)));
+}
+
+#[test]
 fn a_column_stays_its_fields_when_a_newcomer_has_a_like_name() {
     let (tables, number) = (tables(), json!({"type": "integer"}));
     tables.put(&stream("items").columns(json!({"a b": number})), json!([{"a b": 1}]));

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::prelude::*;
+use crate::support::MIB;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -90,4 +91,15 @@ fn small_files_and_manifests_are_combined_and_a_file_with_many_deleted_rows_is_r
     let table = tables.table();
     assert!(table.live_files().len() <= 11 && table.manifests(table.current().unwrap()).len() <= 12);
     assert_eq!((table.select(&["id"]), tables.leftovers()), ((0..16).chain(20..35).collect(), vec![]));
+}
+
+#[test]
+fn a_long_value_that_repeats_is_never_combined_into_a_row_group_too_large_to_decode() {
+    let (tables, note) = (tables().with("snapshot_retention_days", 0), "x".repeat(MIB / 8));
+    (0..10).for_each(|_| drop(tables.put(&items(), json!(vec![json!({"note": note}); 64]))));
+    let [file] = &tables.table().live_files()[..] else { panic!("the files were not combined") };
+    let (_, object) =
+        tables.gcs.objects().into_iter().find(|(key, _)| file["file_path"].as_str().unwrap().ends_with(key)).unwrap();
+    let footer = parquet::file::metadata::ParquetMetaDataReader::new().parse_and_finish(&object.data).unwrap();
+    assert!(footer.row_groups().iter().all(|group| group.num_rows() as usize * note.len() < 64 * MIB));
 }

@@ -16,7 +16,7 @@ use crate::schema::names::METADATA_FIELDS;
 use crate::table::catalog::Head;
 use crate::table::dedup::{Contest, Dedup, Entrant, Origin};
 use crate::table::files::{Conversion, FileKind, file_range, parse_name};
-use crate::table::schema::{Fields, Ids, children, descendants, pair, source_paths, to_schema, with_temporary_names};
+use crate::table::schema::{Fields, Ids, children, pair, source_paths, to_schema, with_temporary_names};
 use crate::table::snapshot::{
     Deletes, Draft, Edit, PUBLISHES_STAGED, TableFile, add_snapshot, can_use_spec, rewrite, write_deletes,
 };
@@ -66,6 +66,8 @@ pub async fn publish(target: &StreamTable, run: &RunFiles, head: &Head, replacem
     }
     if let Some(dedup) = target.dedup.as_ref().filter(|_| is_whole || draft.has_snapshot()) {
         draft = dedup.mark(draft)?;
+    } else if draft.has_snapshot() {
+        draft = Dedup::forget_absent_parts(draft, head, written)?;
     }
     warn_of_later_generations(target, head, &survey, replacement);
     target.set_properties(remove_branches(draft, head, i64::MIN..=target.intent.staged_generations().1)?, replacement)
@@ -155,9 +157,7 @@ async fn convert(
     mut draft: Draft,
 ) -> Result<Draft> {
     let (table, written) = (&target.table, target.schema.as_struct().fields());
-    let key =
-        target.dedup.as_ref().map(|dedup| dedup.columns(written)).transpose()?.map(|(key, _)| key).unwrap_or_default();
-    let key = descendants(&key);
+    let key = target.dedup.as_ref().map(|dedup| dedup.compared_as_stored(written)).transpose()?.unwrap_or_default();
     let key_ids: Ids =
         pair(written, columns).into_iter().filter(|(own, _)| key.contains(own)).map(|(_, column)| column.id).collect();
     let (mut conversions, mut jobs) = (Vec::<(SchemaRef, Option<Arc<Conversion>>)>::new(), Vec::new());

@@ -123,7 +123,9 @@ impl Contest<'_> {
         Ok(Columns {
             key: key.iter().map(stored).collect::<Result<_>>()?,
             cursor: cursor.as_ref().map(stored).transpose()?,
-            cursor_type: self.dedup.cursor_type.clone(),
+            cursor_order: self.dedup.cursor_order.clone(),
+            key_paths: self.dedup.key.iter().map(|path| path.join(".")).collect(),
+            table: self.table.name.to_string(),
             has_log_cursor: self.dedup.has_log_cursor,
             raw_id: raw_id?,
             extracted_at: extracted_at?,

@@ -10,7 +10,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{Float64Type, Int64Type};
 use arrow::row::{RowConverter, Rows, SortField};
@@ -19,10 +19,11 @@ use roaring::RoaringBitmap;
 
 use super::buckets::{Buckets, Outbox};
 use super::filter::HashFilter;
-use super::key::DELETED_AT;
-use crate::error::Result;
+use super::key::{CursorOrder, DELETED_AT, lies_in};
+use crate::error::{Error, Result};
 use crate::table::errors::unreadable_data;
 use crate::table::files::{changes_of, coerce_column, column_by_id};
+use crate::table::schema::source_name;
 
 /// The era of this run's rows. Those of the table are of era 0, and those of earlier attempts lie between.
 pub const THIS_RUN: u32 = u32::MAX;
@@ -31,8 +32,11 @@ pub const THIS_RUN: u32 = u32::MAX;
 pub struct Columns {
     pub key: Vec<NestedFieldRef>,
     pub cursor: Option<NestedFieldRef>,
-    /// What a cursor's text is read as.
-    pub cursor_type: Option<PrimitiveType>,
+    pub cursor_order: CursorOrder,
+    /// As `_airbyte_meta.changes` spells them.
+    pub key_paths: Vec<String>,
+    /// Its name, for errors.
+    pub table: String,
     pub has_log_cursor: bool,
     pub raw_id: i32,
     pub extracted_at: i32,
@@ -89,8 +93,8 @@ impl Sink {
         let rows = UInt32Array::from(rows);
         let batch = &if rows.len() == batch.num_rows() { batch.clone() } else { take_record_batch(batch, &rows)? };
 
-        let order = [self.cursor(batch)?, Some(column_by_id(batch, columns.extracted_at)?)];
-        let order = comparable(&order.into_iter().flatten().collect::<Vec<_>>())?;
+        let order =
+            comparable(&[self.cursor(file, batch)?, vec![column_by_id(batch, columns.extracted_at)?]].concat())?;
         let column_if =
             |is_read: bool, id: Option<i32>| id.filter(|_| is_read).map(|id| column_by_id(batch, id)).transpose();
         let raw_ids = column_if(file.needs_raw_ids(), Some(columns.raw_id))?;
@@ -98,6 +102,7 @@ impl Sink {
         let (meta, deleted_at) =
             (column_if(file.is_change_log, Some(columns.meta))?, column_if(file.is_change_log, columns.deleted_at)?);
         let meta = meta.as_ref().and_then(|meta| meta.as_struct_opt());
+        meta.map(|meta| self.ensure_exact_keys(meta)).transpose()?;
         let sync_ids = meta.and_then(|meta| meta.column_by_name("sync_id")?.as_primitive_opt::<Int64Type>());
         let is_deleted = deleted_at.zip(meta).map(|(deleted_at, meta)| deletions(&deleted_at, meta)).transpose()?;
         for (index, (&row, hash)) in rows.values().iter().zip(hashes).enumerate() {
@@ -116,14 +121,53 @@ impl Sink {
         buckets.take_from(outbox)
     }
 
-    fn cursor(&self, batch: &RecordBatch) -> Result<Option<ArrayRef>> {
-        let Some(field) = &self.columns.cursor else { return Ok(None) };
+    /// The columns by which the rows' cursors sort.
+    fn cursor(&self, file: &FileRules, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let Some(field) = &self.columns.cursor else { return Ok(Vec::new()) };
         let column = column_by_id(batch, field.id)?;
-        Ok(Some(match (&self.columns.cursor_type, field.field_type.as_primitive_type()) {
-            (Some(ty), Some(PrimitiveType::String)) => coerce_column(&column, field, ty)?.0,
-            _ => column,
-        }))
+        let is_text = field.field_type.as_primitive_type() == Some(&PrimitiveType::String);
+        match &self.columns.cursor_order {
+            CursorOrder::Typed(ty) if is_text => {
+                let typed = coerce_column(&column, field, ty)?.0;
+                if file.era == THIS_RUN && typed.null_count() > column.null_count() {
+                    return Err(Error::config(format!(
+                        "A record for table `{}` has a cursor `{}` that is no {ty}, so the wrong record could win. Give \
+                         the field a type that can hold it in `column_types`.",
+                        self.columns.table,
+                        source_name(field)
+                    )));
+                }
+                Ok(vec![typed])
+            }
+            CursorOrder::NumbersThenText if is_text => {
+                Ok(vec![coerce_column(&column, field, &PrimitiveType::Double)?.0, column])
+            }
+            CursorOrder::Text | CursorOrder::Typed(_) | CursorOrder::NumbersThenText => Ok(vec![column]),
+        }
     }
+
+    /// Rows that were appended may have a key that was rounded or nulled, which a record for deduplication may not.
+    fn ensure_exact_keys(&self, meta: &StructArray) -> Result<()> {
+        let entries = changes_of(meta)?.1;
+        for (field, reason) in entry_texts(entries, "field")?.iter().zip(entry_texts(entries, "reason")?) {
+            let Some(field) = field.filter(|_| reason.is_some_and(|reason| reason.starts_with("DESTINATION_"))) else {
+                continue;
+            };
+            if let Some(key) = self.columns.key_paths.iter().find(|key| lies_in(field, key) || lies_in(key, field)) {
+                return Err(Error::config(format!(
+                    "Table `{}` has rows whose key field `{key}` was not stored exactly, so keys that differ could merge. \
+                     Give the field a type that can hold it in `column_types`, and refresh the stream.",
+                    self.columns.table
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One member of all entries of `_airbyte_meta.changes`.
+fn entry_texts<'a>(entries: &'a StructArray, name: &str) -> Result<&'a StringArray> {
+    entries.column_by_name(name).and_then(|texts| texts.as_string_opt()).ok_or_else(unreadable_data)
 }
 
 /// Nulls sort first.
@@ -142,8 +186,7 @@ fn without_negative_zero(column: ArrayRef) -> ArrayRef {
 /// Which rows had a time of deletion at the source. If the column could not hold it, the row's changes say so.
 fn deletions(deleted_at: &ArrayRef, meta: &StructArray) -> Result<Vec<bool>> {
     let (changes, entries) = changes_of(meta)?;
-    let fields =
-        entries.column_by_name("field").and_then(|fields| fields.as_string_opt::<i32>()).ok_or_else(unreadable_data)?;
+    let fields = entry_texts(entries, "field")?;
     let was_changed = |range: &[i32]| (range[0]..range[1]).any(|entry| fields.value(entry as usize) == DELETED_AT);
     Ok(changes
         .value_offsets()

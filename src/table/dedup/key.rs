@@ -9,7 +9,7 @@ use crate::protocol::catalog::ConfiguredStream;
 use crate::protocol::output;
 use crate::schema::Type;
 use crate::table::catalog::Head;
-use crate::table::schema::{CatalogColumns, Fields, iceberg_type, property_at, source_paths};
+use crate::table::schema::{CatalogColumns, Fields, descendants, iceberg_type, property_at, source_paths};
 use crate::table::snapshot::Draft;
 
 /// Change data capture sets this in a record that tells of a deleted row.
@@ -22,10 +22,19 @@ type Path = Vec<String>;
 pub struct Dedup {
     pub key: Vec<Path>,
     pub cursor: Option<Path>,
-    /// The catalog's type for the cursor, by which it is compared even if its column holds text.
-    pub cursor_type: Option<PrimitiveType>,
+    pub cursor_order: CursorOrder,
     /// The cursor is a position in a database's log, which can start again between runs.
     pub has_log_cursor: bool,
+}
+
+/// How a cursor is compared if its column holds text.
+#[derive(Clone, PartialEq)]
+pub enum CursorOrder {
+    Text,
+    /// By the catalog's type.
+    Typed(PrimitiveType),
+    /// For a union: numbers by their value, above all other values, which go by their text.
+    NumbersThenText,
 }
 
 /// Says that a snapshot had one row for each key.
@@ -71,12 +80,22 @@ impl Dedup {
                 path.join(".")
             ));
         }
-        let scalar_at = |properties| match property_at(properties, cursor.as_ref()?)? {
-            Type::Scalar(scalar) => Some(iceberg_type(*scalar)).filter(|ty| *ty != PrimitiveType::String),
-            Type::Null | Type::Object(_) | Type::Array(_) | Type::Union(_) => None,
+        let order_in = |properties| match property_at(properties, cursor.as_ref()?)? {
+            Type::Scalar(scalar) => {
+                Some(iceberg_type(*scalar)).filter(|ty| *ty != PrimitiveType::String).map(CursorOrder::Typed)
+            }
+            Type::Union(_) => Some(CursorOrder::NumbersThenText),
+            Type::Null | Type::Object(_) | Type::Array(_) => None,
         };
-        let cursor_type = scalar_at(&columns.properties).or(scalar_at(&columns.declared));
-        Ok(Self { key, cursor, cursor_type, has_log_cursor })
+        let cursor_order = order_in(&columns.properties).or(order_in(&columns.declared)).unwrap_or(CursorOrder::Text);
+        Ok(Self { key, cursor, cursor_order, has_log_cursor })
+    }
+
+    /// The fields whose spelling counts once they are text: those of the key, and a cursor that has no type of its own.
+    pub fn compared_as_stored(&self, written: &Fields) -> Result<Vec<NestedFieldRef>> {
+        let (mut fields, cursor) = self.columns(written)?;
+        fields.extend(cursor.filter(|_| self.cursor_order == CursorOrder::Text && !self.has_log_cursor));
+        Ok(descendants(&fields))
     }
 
     /// The columns of the key, and that of the cursor.
@@ -113,8 +132,25 @@ impl Dedup {
     /// Records that the draft's rows have distinct keys.
     pub fn mark(&self, draft: Draft) -> Result<Draft> {
         let mark = Mark { snapshot: draft.metadata.current_snapshot_id(), key: self.key.clone() };
-        draft.set_property(PROPERTY, &serde_json::to_string(&mark).unwrap_or_default())
+        set_mark(draft, &mark)
     }
+
+    /// For an append. Its rows are null in the parts of the last key that it lacks, and must not merge for that later.
+    pub fn forget_absent_parts(draft: Draft, head: &Head, written: &Fields) -> Result<Draft> {
+        let Some(mut mark) = mark(head) else { return Ok(draft) };
+        let paths = source_paths(written);
+        mark.key.retain(|part| paths.iter().any(|(path, _)| path == part));
+        set_mark(draft, &mark)
+    }
+}
+
+fn set_mark(draft: Draft, mark: &Mark) -> Result<Draft> {
+    draft.set_property(PROPERTY, &serde_json::to_string(mark).unwrap_or_default())
+}
+
+/// Whether a field is the other, or lies in it. Both are paths as `_airbyte_meta.changes` spells them.
+pub fn lies_in(inner: &str, outer: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// A catalog that was typed by hand may have one name in place of a list.

@@ -10,4 +10,4 @@ mod filter;
 mod key;
 
 pub use contest::{Contest, Entrant, Origin};
-pub use key::{DELETED_AT, Dedup};
+pub use key::{DELETED_AT, Dedup, lies_in};

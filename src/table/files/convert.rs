@@ -33,7 +33,7 @@ pub struct Conversion {
     fields: [Vec<NestedFieldRef>; 2],
     /// The id in the old schema of each field of the new one.
     origins: HashMap<i32, i32>,
-    /// The new ids of the key's fields, whose values must stay distinct.
+    /// The new ids of the key's fields, and of a cursor that is compared as it is stored. Later records must still match them.
     keys: Ids,
 }
 
@@ -139,17 +139,11 @@ impl Conversion {
             }
             (old, Type::Primitive(new), _) => {
                 let (converted, losses) = coerce_column(array, from, new)?;
-                // Two spellings of one value, such as `07` and `7`, are two keys.
-                let is_respelled = || {
-                    let was_text = old.as_primitive_type() == Some(&PrimitiveType::String);
-                    was_text
-                        && !coerce_column(&converted, to, &PrimitiveType::String)
-                            .is_ok_and(|(text, _)| *text == **array)
-                };
-                if self.keys.contains(&to.id) && (!losses.is_empty() || is_respelled()) {
+                if self.keys.contains(&to.id) && (!losses.is_empty() || is_respelled(array, old, &converted, to)) {
                     return Err(Error::config(format!(
-                        "The key field `{}` has stored values that the type {new} cannot hold as they are, so keys that \
-                         differ could merge. Choose another type in `column_types`, or refresh the stream.",
+                        "The key or cursor field `{}` has stored values that the type {new} cannot hold as the source sent \
+                         them, so records could match the wrong rows. Choose another type in `column_types`, such as its \
+                         old one, or refresh the stream.",
                         source_name(to)
                     )));
                 }
@@ -162,6 +156,17 @@ impl Conversion {
             }
             _ => Err(unreadable_data()),
         }
+    }
+}
+
+/// Whether a conversion from or to text may have changed how the source spells a value. As text, `07` and `7` are two keys.
+fn is_respelled(array: &ArrayRef, old: &Type, converted: &ArrayRef, to: &NestedField) -> bool {
+    use PrimitiveType::{Boolean, Date, Int, Long, String};
+    match (old.as_primitive_type(), to.field_type.as_primitive_type()) {
+        (Some(String), _) => !coerce_column(converted, to, &String).is_ok_and(|(text, _)| *text == **array),
+        // These have one usual spelling. Nothing tells whether a stored double came as `7` or as `7.0`.
+        (Some(Boolean | Date | Int | Long), _) => false,
+        (_, new) => new == Some(&String) && array.null_count() < array.len(),
     }
 }
 

@@ -9,7 +9,7 @@ use iceberg::spec::{DataFile, DataFileFormat, MappedField, PrimitiveType};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::align::{FileColumn, Projection};
@@ -96,7 +96,11 @@ impl ParquetFile {
         let leaves: Vec<_> =
             (0..self.leaf_ids.len()).filter(|leaf| self.leaf_ids[*leaf].is_some_and(is_wanted)).collect();
         let ranges = join_ranges(leaves.iter().map(|leaf| group.column(*leaf).byte_range()));
-        let decoded: i64 = leaves.iter().map(|leaf| group.column(*leaf).uncompressed_size()).sum();
+        // Under a dictionary, long values take far more once they are decoded.
+        let decoded_size = |column: &ColumnChunkMetaData| {
+            column.uncompressed_size().max(column.unencoded_byte_array_data_bytes().unwrap_or(0))
+        };
+        let decoded = leaves.iter().map(|leaf| decoded_size(group.column(*leaf))).fold(0, i64::saturating_add);
         let row_size = (decoded / group.num_rows().max(1)).max(0) as usize + 8 * projection.ids.len();
         let permit = FETCHED
             .acquire(ranges.iter().map(|range| (range.end - range.start) as usize).sum::<usize>() + 256 * KIB)

@@ -12,10 +12,13 @@ use crate::protocol::catalog::ConfiguredStream;
 use crate::schema::names::{DATA_FIELD, METADATA_FIELDS};
 use crate::schema::{ColumnTypes, DecimalType, Property, Scalar, StreamSchema, Target, Type};
 
+/// A struct takes three levels of JSON in a table's metadata, and serde_json reads no more than 128.
+const MAX_DEPTH: usize = 30;
+
 pub struct CatalogColumns {
     /// Without the metadata. There are none if the schema declares no properties.
     pub properties: Vec<Property>,
-    /// The same, before the user's choices of type.
+    /// The same, before the user's choices of type, and with their unions.
     pub declared: Vec<Property>,
     /// With the metadata. Their ids are negative, since a table has yet to give them their own.
     pub fields: Vec<NestedFieldRef>,
@@ -32,11 +35,13 @@ pub struct WriteColumns {
 
 impl CatalogColumns {
     pub fn new(configured: &ConfiguredStream, types: &ColumnTypes) -> Result<Self> {
+        let as_declared = |types: ColumnTypes| {
+            let columns = StreamSchema::new(configured, types).columns(Target::Parquet);
+            columns.map_err(|unknown| unknown.error(&configured.stream.full_name()))
+        };
         let read = |types: ColumnTypes| {
-            let mut properties = StreamSchema::new(configured, types)
-                .columns(Target::Parquet)
-                .map_err(|unknown| unknown.error(&configured.stream.full_name()))?;
-            properties.iter_mut().for_each(|property| fit(&mut property.ty));
+            let mut properties = as_declared(types)?;
+            properties.iter_mut().for_each(|property| fit(&mut property.ty, MAX_DEPTH));
             Ok::<_, Error>(properties)
         };
         let properties = read(types.clone())?;
@@ -49,7 +54,7 @@ impl CatalogColumns {
             |field: &NestedFieldRef| matches!(*field.field_type, IcebergType::Primitive(PrimitiveType::Decimal { .. }));
         let pinned = marked.into_iter().filter(is_chosen).chain(descendants(&fields[..METADATA_FIELDS.len()]));
         let pinned = pinned.map(|field| field.id).collect();
-        Ok(Self { properties, declared: read(ColumnTypes::default())?, fields, pinned })
+        Ok(Self { properties, declared: as_declared(ColumnTypes::default())?, fields, pinned })
     }
 
     /// For a new table.
@@ -81,14 +86,15 @@ pub fn property_at<'a>(properties: &'a [Property], path: &[String]) -> Option<&'
     }
 }
 
-/// Replaces what Iceberg has no type for.
-fn fit(ty: &mut Type) {
+/// Replaces what Iceberg has no type for, and what lies more than `depth` levels down.
+fn fit(ty: &mut Type, depth: usize) {
     match ty {
         Type::Null | Type::Union(_) => *ty = Type::TEXT,
+        Type::Object(_) | Type::Array(_) if depth == 0 => *ty = Type::TEXT,
         Type::Scalar(scalar @ Scalar::Timestamp { zoned: false }) => *scalar = Scalar::LocalTimestamp,
         Type::Scalar(_) => {}
-        Type::Object(properties) => properties.iter_mut().for_each(|property| fit(&mut property.ty)),
-        Type::Array(items) => fit(items),
+        Type::Object(properties) => properties.iter_mut().for_each(|property| fit(&mut property.ty, depth - 1)),
+        Type::Array(items) => fit(items, depth - 1),
     }
 }
 

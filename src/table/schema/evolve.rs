@@ -132,10 +132,12 @@ impl Evolution {
 
 /// The narrowest type that holds the values of both.
 fn common_type(old: &Type, new: &Type) -> PrimitiveType {
-    use PrimitiveType::{Date, Double, Float, Int, Long, String, Timestamp, Timestamptz};
+    use PrimitiveType::{Date, Decimal, Double, Float, Int, Long, String, Timestamp, Timestamptz};
     match (old.as_primitive_type(), new.as_primitive_type()) {
         (Some(Int), Some(Long)) => Long,
         (Some(Int | Long | Float), Some(Double)) | (Some(Float | Double), Some(Long)) => Double,
+        // A long has up to 19 digits.
+        (Some(wide @ Decimal { precision, scale }), Some(Long)) if *precision >= scale + 19 => wide.clone(),
         (Some(Date), Some(moment @ (Timestamp | Timestamptz)))
         | (Some(moment @ (Timestamp | Timestamptz)), Some(Date)) => moment.clone(),
         _ => String,
