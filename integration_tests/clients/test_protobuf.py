@@ -167,6 +167,9 @@ def send(pieces, properties, format, serialization="PROTOBUF", one_by_one=False,
         rows = {}
         for path in sorted(path for path in (folder / "out/lake").rglob(pattern) if path.is_file()):
             rows.setdefault(str(path.parent.relative_to(folder)), []).extend(read(path))
+        if not format:
+            # A table's partitions share one folder, and their files are named in any order.
+            rows = {folder: sorted(found) for folder, found in rows.items()}
         return Outcome((folder / "output").read_bytes(), rows, int((folder / "peak").read_text().split()[-1]) / 1024)
 
 
