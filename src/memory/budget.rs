@@ -31,11 +31,13 @@ impl Budget {
         let full_size = if many_objects { 640 * MIB } else { 384 * MIB };
         let scale = limit.map_or(1.0, |limit| (limit as f64 / full_size as f64).min(1.0));
         let share = |amount: usize| (amount as f64 * scale) as usize;
+        // Each worker has buffers and allocator pages of its own. A single stream has no room to spare for many of them.
+        let for_workers = if many_objects { 0 } else { workers.saturating_sub(4).min(4) * 5 * MIB };
         Self {
             input: share((2 * workers + 2).min(24) * MIB),
             held: share(if many_objects { 192 * MIB } else { 48 * MIB }),
             encoding: share(40 * MIB),
-            uploading: share(72 * MIB),
+            uploading: share(72 * MIB - for_workers),
             states: share(48 * MIB),
             long_line: share(4 * MIB),
             open_objects: share(10_000),
