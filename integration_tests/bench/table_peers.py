@@ -30,7 +30,7 @@ def reader(folder: Path) -> Callable[[], pyarrow.RecordBatchReader]:
         FROM read_json('{folder / "messages.jsonl"}', format='newline_delimited',
                        columns={{type: 'VARCHAR', record: 'STRUCT(emitted_at BIGINT, data {data})'}})
         WHERE type = 'RECORD'"""
-    return lambda: connection.execute(query).to_arrow_reader(100_000)
+    return lambda: connection.sql(query).to_arrow_reader(100_000)
 
 
 def delta_job(job: str, key: str, folder: Path, table: Path) -> Callable[[], object]:
