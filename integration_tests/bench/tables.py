@@ -96,7 +96,7 @@ def report(job: str, runs: list[Run], more: str = "") -> None:
 
 def beside_peers(tables: Tables, megabytes: int, runs: int) -> None:
     users = workloads.folder("users", megabytes)
-    fastest = min(table_peers.PEERS, key=lambda peer: run_peer(peer, users, False))
+    fastest = min(table_peers.PEERS, key=lambda peer: min(run_peer(peer, users, False) for _ in range(3)))
     jobs: list[tuple[str, Callable[[], Run], str, bool]] = [
         ("append", partial(tables.load, users), fastest, False),
         ("first load with dedup", partial(tables.load, users, "id"), fastest, False),
