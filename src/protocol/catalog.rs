@@ -9,6 +9,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
+use crate::machine;
+use crate::memory::MIB;
+
+/// Reading a catalog takes over twice its size in memory.
+const MAX_SIZE: usize = 128 * MIB;
+const SHARE_OF_MEMORY: usize = 5;
 
 #[derive(Debug, Deserialize)]
 pub struct Catalog {
@@ -74,6 +80,15 @@ pub struct StreamIndex(HashMap<Box<[u8]>, Vec<(String, usize)>>);
 
 impl Catalog {
     pub fn read(path: &Path) -> Result<Self> {
+        let most = machine::memory_limit().map_or(MAX_SIZE, |limit| MAX_SIZE.min(limit / SHARE_OF_MEMORY));
+        if path.metadata().is_ok_and(|file| file.len() > most as u64) {
+            return Err(Error::config(format!(
+                "The catalog file {} is larger than {} MiB. The limit is 128 MiB, or a fifth of the container's memory. Split \
+                 its streams among several syncs.",
+                path.display(),
+                most / MIB
+            )));
+        }
         Self::parse(&super::read_text(path, "catalog")?, path)
     }
 

@@ -99,3 +99,11 @@ fn a_catalog_with_no_stream_or_a_repeated_one_is_refused() {
     out.write(&[], Vec::new()).failed(CONFIG_ERROR);
     assert_mentions(&out.write(&[&users, &users], input![users.complete()]).failed(CONFIG_ERROR), &["users"]);
 }
+
+#[test]
+fn a_catalog_that_would_not_fit_in_memory_is_refused_unread() {
+    let out = destination(jsonl());
+    std::fs::File::create(out.path("catalog.json")).unwrap().set_len(129 * MIB as u64).unwrap();
+    let outcome = out.run(&["write", "--config", "config.json", "--catalog", "catalog.json"]);
+    assert_mentions(&outcome.failed(CONFIG_ERROR), &["catalog.json", "128 MiB", "several syncs"]);
+}
