@@ -30,7 +30,8 @@ def reader(folder: Path) -> Callable[[], pyarrow.RecordBatchReader]:
         FROM read_json('{folder / "messages.jsonl"}', format='newline_delimited',
                        columns={{type: 'VARCHAR', record: 'STRUCT(emitted_at BIGINT, data {data})'}})
         WHERE type = 'RECORD'"""
-    return lambda: connection.sql(query).to_arrow_reader(100_000)
+    # mypy runs beside an older DuckDB, which lacks this method.
+    return lambda: connection.sql(query).to_arrow_reader(100_000)  # type: ignore[operator]
 
 
 def delta_job(job: str, key: str, folder: Path, table: Path) -> Callable[[], object]:
