@@ -80,16 +80,26 @@ pub struct StreamIndex(HashMap<Box<[u8]>, Vec<(String, usize)>>);
 
 impl Catalog {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&Self::read_text(path)?, path)
+    }
+
+    pub fn read_text(path: &Path) -> Result<String> {
+        let size = path.metadata().map_or(0, |file| file.len() as usize);
+        Self::check_size(size, &format!("The catalog file {}", path.display()))?;
+        super::read_text(path, "catalog")
+    }
+
+    /// `subject` starts the error's first sentence.
+    pub fn check_size(size: usize, subject: &str) -> Result<()> {
         let most = machine::memory_limit().map_or(MAX_SIZE, |limit| MAX_SIZE.min(limit / SHARE_OF_MEMORY));
-        if path.metadata().is_ok_and(|file| file.len() > most as u64) {
+        if size > most {
             return Err(Error::config(format!(
-                "The catalog file {} is larger than {} MiB. The limit is 128 MiB, or a fifth of the container's memory. Split \
-                 its streams among several syncs.",
-                path.display(),
+                "{subject} is larger than {} MiB. The limit is 128 MiB, or a fifth of the container's memory. Split its \
+                 streams among several syncs.",
                 most / MIB
             )));
         }
-        Self::parse(&super::read_text(path, "catalog")?, path)
+        Ok(())
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self> {

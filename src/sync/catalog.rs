@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, Result};
 use crate::protocol::catalog::{Catalog, Stream, StreamName, SyncMode};
-use crate::protocol::{output, parse_json, read_text};
+use crate::protocol::{output, parse_json};
 
 /// A JSON object whose values keep their text, so that a schema reaches the source as it came.
 type RawObject = IndexMap<String, Box<RawValue>>;
@@ -71,6 +71,7 @@ fn set_modes(configured: &mut RawObject, is_incremental: bool, mode: Mode) -> se
 }
 
 pub fn from_discovery(catalog: &RawValue) -> Result<Vec<SyncStream>> {
+    Catalog::check_size(catalog.get().len(), "The catalog that the source discovered")?;
     let read = || {
         let Streams { streams } = serde_json::from_str(catalog.get())?;
         streams.into_iter().map(SyncStream::discovered).collect::<serde_json::Result<Vec<_>>>()
@@ -88,7 +89,7 @@ pub fn from_discovery(catalog: &RawValue) -> Result<Vec<SyncStream>> {
 
 /// Reads the configured catalog of `--catalog`, without its ids.
 pub fn from_file(path: &Path) -> Result<Vec<SyncStream>> {
-    let text = read_text(path, "catalog")?;
+    let text = Catalog::read_text(path)?;
     let catalog = Catalog::parse(&text, path)?;
     let Streams::<RawObject> { streams } = parse_json(&text, path, "catalog", "Each stream must be an object.")?;
     let streams = catalog.streams.into_iter().zip(streams).map(|(entry, mut configured)| {

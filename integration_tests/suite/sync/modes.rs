@@ -181,6 +181,13 @@ fn a_given_catalog_sets_the_modes_but_not_the_ids() {
 }
 
 #[test]
+fn a_given_catalog_that_would_not_fit_in_memory_is_refused_unread() {
+    let sync = sync();
+    std::fs::File::create(sync.path("catalog.json")).unwrap().set_len(129 << 20).unwrap();
+    assert_fails(sync.once(&["--catalog", "catalog.json"], vec![]), &["catalog.json", "128 MiB"]);
+}
+
+#[test]
 fn named_syncs_keep_their_own_objects_and_states() {
     let sync = filled();
     assert_eq!(sync.next_state(&["--name", "east"]), Value::Null);
