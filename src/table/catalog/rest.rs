@@ -332,6 +332,15 @@ impl Catalog for RestCatalog {
     }
 
     async fn commit(&self, name: &TableName, base: &Head, Change { updates, .. }: Change) -> Outcome {
+        // The catalog drops a tag or branch along with its snapshot, and no commit can require that none is new. `base` may
+        // be as old as the run, so this looks again just before snapshots expire.
+        if updates.iter().any(|update| matches!(update, TableUpdate::RemoveSnapshots { .. })) {
+            match self.load(name).await {
+                Ok(Some(head)) if head.refs == base.refs => {}
+                Ok(_) => return Outcome::Conflict,
+                Err(error) => return Outcome::Refused(error),
+            }
+        }
         let identifier = Some(TableIdent::new(NamespaceIdent::new(name.namespace.clone()), name.name.clone()));
         let request = CommitTableRequest { identifier, requirements: requirements(base, &updates), updates };
         let (task, mut is_in_doubt) = (format!("commit to table `{name}`"), false);

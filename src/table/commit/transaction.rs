@@ -96,9 +96,6 @@ async fn prepare(
     if is_idle && draft.updates.len() == without_expiry {
         return Ok(None);
     }
-    if draft.updates.len() > without_expiry {
-        ensure_same_refs(table, base).await?;
-    }
     let mut checks = Vec::new();
     for uri in &draft.new_files {
         let key = table.storage.key(uri)?;
@@ -109,15 +106,6 @@ async fn prepare(
     in_parallel(checks).await?;
     let has_snapshot = draft.has_snapshot();
     Ok(Some((Change { metadata: draft.metadata, json, updates: draft.updates }, draft.new_files, has_snapshot)))
-}
-
-/// A REST catalog drops a tag or branch along with its snapshot, and no commit can require that none is new. `base` may be
-/// as old as the run, so this looks again just before snapshots expire.
-async fn ensure_same_refs(table: &Table, base: &Arc<Head>) -> Result<()> {
-    match table.warehouse.catalog.reload(&table.name, base).await?.refs == base.refs {
-        true => Ok(()),
-        false => Err(Error::transient(format!("Table `{}` changed during a commit. Run the sync again.", table.name))),
-    }
 }
 
 async fn finish(table: &Table, before: &Head, after: &Head) -> Result<()> {
