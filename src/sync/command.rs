@@ -18,8 +18,8 @@ use super::state::{RunState, SavedState};
 use super::state_folder::StateFolder;
 use super::summary::Summary;
 use crate::destination::Connector;
-use crate::destination::commit::Committer;
-use crate::destination::plan::{Channels, Config, SyncPlan};
+use crate::destination::commit::{Committer, Evidence};
+use crate::destination::plan::{Channels, Config, Mode, SyncPlan};
 use crate::destination::run;
 use crate::destination::services::Services;
 use crate::error::{Error, Result};
@@ -158,21 +158,22 @@ impl Run {
         committer.expect_statuses();
         let outcome = run::run(plan, services, Arc::new(committer), platform.clone(), stop.clone()).await;
 
-        lease.change().saved.source_sends_statuses |= outcome.had_statuses;
+        lease.change().saved.source_sends_statuses |= outcome.run.has_statuses;
         for (index, totals) in outcome.streams.iter().enumerate() {
             summary.add_stream(&streams[index], is_refreshed[index], totals);
             if totals.is_finished {
-                lease.change().finish_replacing(index, outcome.had_state[index], outcome.result.is_ok());
+                lease.change().finish_replacing(index, outcome.evidence[index].had_state(), outcome.result.is_ok());
             }
         }
-        if outcome.result.is_err() && !outcome.had_statuses && platform.has_logged_error() {
+        let is_unconfirmed = |evidence: &Evidence| evidence.mode == Mode::Overwrite && !evidence.run.has_statuses;
+        if outcome.result.is_err() && outcome.evidence.iter().any(is_unconfirmed) && platform.has_logged_error() {
             terminal::tell("The source logged an error and sent no status, so its exit code confirms no overwrite.");
         }
         // If the pipeline stopped early, an updated config may still be in the pipe.
         platform.process.stop();
         let (exit, _) = source.read_to_end(&platform.process).await?;
         // A source that dies can leave half a line, of which the pipeline complains first.
-        if let Some(error) = exit.check().err().filter(|_| exit != Exit::Stopped && !outcome.was_input_read) {
+        if let Some(error) = exit.check().err().filter(|_| exit != Exit::Stopped && !outcome.run.input_ended) {
             output::report_error(&Error { message: format!("The source failed: {error}."), ..error });
         }
         outcome.result

@@ -105,6 +105,15 @@ impl Evidence {
         self.outcome().ok().filter(|_| self.stream.unstored == 0)
     }
 
+    /// Whether a state came that covers the stream.
+    pub fn had_state(&self) -> bool {
+        self.last_state() > 0
+    }
+
+    fn last_state(&self) -> u64 {
+        self.stream.last_state.max(self.run.last_shared_state)
+    }
+
     fn unconfirmed_overwrite(&self) -> Result<DeletePolicy, Unfinished> {
         let Self { stream, run, .. } = *self;
         // Airbyte's Clear is a run with no records, in which the stream's state is null.
@@ -122,7 +131,7 @@ impl Evidence {
                 DeletePolicy::NothingIfSkipped
             });
         }
-        let state_came_last = stream.last_state.max(run.last_shared_state) > stream.last_record;
+        let state_came_last = self.last_state() > stream.last_record;
         // Beside change data capture, a stream that cannot resume gets no state of its own.
         let needs_no_state = run.has_global_states && !self.is_resumable;
         if state_came_last || needs_no_state { Ok(DeletePolicy::EarlierRuns) } else { Err(Unfinished::NoFinalState) }

@@ -102,10 +102,6 @@ impl Observer {
         }
     }
 
-    pub fn had_state(&self, stream: usize) -> bool {
-        self.streams[stream].last_state.max(self.run.last_shared_state) > 0
-    }
-
     pub fn evidence(&self, stream: usize) -> Evidence {
         let plan = &self.plan.streams[stream];
         let is_null_in_global_state = self.null_in_global_state.contains(&stream);

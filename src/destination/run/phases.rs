@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::sequencer::Sequencer;
 use super::summary::StreamTotals;
-use crate::destination::commit::{Committer, StreamCommit, Unfinished, unfinished_error};
+use crate::destination::commit::{Committer, Evidence, RunEvidence, StreamCommit, Unfinished, unfinished_error};
 use crate::destination::input;
 use crate::destination::plan::SyncPlan;
 use crate::destination::platform::Platform;
@@ -25,10 +25,9 @@ const SWEEP_TIME: Duration = Duration::from_secs(10);
 pub struct Outcome {
     pub result: Result<()>,
     pub streams: Vec<StreamTotals>,
-    pub was_input_read: bool,
-    pub had_statuses: bool,
-    /// By stream: whether a state that covers it came.
-    pub had_state: Vec<bool>,
+    pub run: RunEvidence,
+    /// By stream.
+    pub evidence: Vec<Evidence>,
 }
 
 /// `signal` stops the run, which then saves what a retry can use.
@@ -208,8 +207,7 @@ async fn clean_up(run: Sequencer) -> Outcome {
     Outcome {
         result: shutdown.into_result(),
         streams: summary.streams,
-        was_input_read: observer.run.input_ended,
-        had_statuses: observer.run.has_statuses,
-        had_state: (0..plan.streams.len()).map(|stream| observer.had_state(stream)).collect(),
+        run: observer.run,
+        evidence: (0..plan.streams.len()).map(|stream| observer.evidence(stream)).collect(),
     }
 }
