@@ -24,6 +24,6 @@ pub use container::{Chunk, gzip};
 pub use encoder::{BatchSizes, EncodedBatch, StreamEncoder};
 pub use framer::Framer;
 pub use options::{Format, OnInvalid, TableColumns, ValueRules};
-pub use row::encode::{MAX_ROW_GROWTH, Note, NoteKind, RowTooLarge};
+pub use row::encode::{Loss, MAX_ROW_GROWTH, Note, NoteKind, RowTooLarge};
 pub use row::metadata::{Metadata, RawId};
 pub use row_writer::RowWriter;

@@ -70,7 +70,7 @@ impl Rules {
         let harms = |(path, is_key): &&(String, bool)| match note.kind {
             NoteKind::Nulled(_) => lies_in(&noted, path) || lies_in(path, &noted),
             // A cursor that is cut ties with its neighbours, and the later record wins.
-            NoteKind::Truncated | NoteKind::Undeclared => *is_key && lies_in(&noted, path),
+            NoteKind::Truncated(_) | NoteKind::Undeclared => *is_key && lies_in(&noted, path),
         };
         let Some((path, is_key)) = self.guarded.iter().find(harms) else { return Ok(()) };
         let (role, danger) =

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::format::{Note, NoteKind};
+use crate::format::{Loss, Note, NoteKind};
 
 /// Keys can be data, such as ids, and then there is no end to them.
 const MAX_UNDECLARED_KEYS: usize = 4096;
@@ -27,6 +27,7 @@ pub enum Problem {
     },
     Truncated {
         field: u32,
+        loss: Loss,
     },
     /// `place` is that of the variable among the path's `${FIELD}`s.
     PartitionNotADate {
@@ -42,7 +43,7 @@ impl WarningCounts {
     pub fn count_note(&mut self, stream: usize, &Note { kind, field, ref key, .. }: &Note) {
         match kind {
             NoteKind::Nulled(_) => self.count(stream, Problem::Invalid { field }),
-            NoteKind::Truncated => self.count(stream, Problem::Truncated { field }),
+            NoteKind::Truncated(loss) => self.count(stream, Problem::Truncated { field, loss }),
             NoteKind::Undeclared => self.note_undeclared((stream, Some(field)), key),
         }
     }

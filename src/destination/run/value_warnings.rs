@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 
 use crate::destination::input::{Problem, WarningCounts};
 use crate::destination::plan::SyncPlan;
-use crate::format::OnInvalid;
+use crate::format::{Loss, OnInvalid};
 use crate::protocol::output::{self, list};
 
 pub fn report(plan: &SyncPlan, counts: &WarningCounts) {
@@ -29,11 +29,11 @@ fn warn_of_values(plan: &SyncPlan, counts: &WarningCounts, originals: &str) {
                 let (path, expected) = describe(field);
                 (path, format!("{values} did not fit the type {expected} and became null; {originals}."))
             }
-            Problem::Truncated { field } => {
+            Problem::Truncated { field, loss } => {
                 let (path, stored_as) = describe(field);
-                let remedy = match &*stored_as {
-                    "string" => "They hold half of a UTF-16 surrogate pair, which UTF-8 cannot spell.",
-                    _ => "To store them exactly, choose a decimal or a string in `column_types`.",
+                let remedy = match loss {
+                    Loss::LoneSurrogate => "They hold half of a UTF-16 surrogate pair, which UTF-8 cannot spell.",
+                    Loss::Precision => "To store them exactly, choose a decimal or a string in `column_types`.",
                 };
                 (path, format!("the type {stored_as} holds {values} less exactly than sent; {originals}. {remedy}"))
             }

@@ -52,9 +52,18 @@ pub enum NoteKind {
     /// The column holds null.
     Nulled(Invalid),
     /// The column holds the nearest value that it can.
-    Truncated,
+    Truncated(Loss),
     /// It lies in a nested object, and has no column.
     Undeclared,
+}
+
+/// What a truncated value lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Loss {
+    /// Of a number, a date or a time.
+    Precision,
+    /// Half of a UTF-16 pair, which UTF-8 cannot spell.
+    LoneSurrogate,
 }
 
 pub struct RowEncoder<'a> {
@@ -161,8 +170,8 @@ impl<'a> RowEncoder<'a> {
 
     /// Says that the value which was just written is less exact than this one.
     #[cold]
-    pub fn note_truncated(&mut self, node: &Node, original: Cow<'a, [u8]>) {
-        self.note(NoteKind::Truncated, node.field, Cow::default(), original);
+    pub fn note_truncated(&mut self, node: &Node, loss: Loss, original: Cow<'a, [u8]>) {
+        self.note(NoteKind::Truncated(loss), node.field, Cow::default(), original);
     }
 
     pub fn note_undeclared(&mut self, object_field: u32, key: Cow<'a, [u8]>, original: Cow<'a, [u8]>) {
@@ -254,10 +263,11 @@ impl<'a> RowEncoder<'a> {
         from_source: &[Change],
         out: &mut Vec<u8>,
     ) -> Result<(), RowTooLarge> {
-        const ENTRIES: [(NoteKind, Option<[&str; 2]>); 4] = [
+        const ENTRIES: [(NoteKind, Option<[&str; 2]>); 5] = [
             (NoteKind::Nulled(Invalid::Unreadable), Some(["NULLED", "DESTINATION_SERIALIZATION_ERROR"])),
             (NoteKind::Nulled(Invalid::TooLarge), Some(["NULLED", "DESTINATION_FIELD_SIZE_LIMITATION"])),
-            (NoteKind::Truncated, Some(["TRUNCATED", "DESTINATION_FIELD_SIZE_LIMITATION"])),
+            (NoteKind::Truncated(Loss::Precision), Some(["TRUNCATED", "DESTINATION_FIELD_SIZE_LIMITATION"])),
+            (NoteKind::Truncated(Loss::LoneSurrogate), Some(["TRUNCATED", "DESTINATION_FIELD_SIZE_LIMITATION"])),
             (NoteKind::Undeclared, None),
         ];
         let altered = self.notes.iter().filter(|note| note.kind != NoteKind::Undeclared).count();

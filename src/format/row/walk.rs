@@ -1,7 +1,7 @@
 //! The source of values for JSON: walks a record against its plan, once, and gives each value to a `RowEncoder`.
 
 use super::csv;
-use super::encode::RowEncoder;
+use super::encode::{Loss, RowEncoder};
 use super::layout::{self, PRESENT};
 use super::plan::{Kind, Node, Object, ROOT};
 use super::reorder::{Reorderer, Run};
@@ -184,7 +184,7 @@ impl<'a> Walker<'a> {
             (Kind::Scalar(Scalar::String), b'"') => {
                 let start = cursor.position();
                 if !layout::string_with(PRESENT, &mut self.row.columns, |out| cursor.decode_string(out))? {
-                    self.row.note_truncated(node, cursor.span_from(start).compact());
+                    self.row.note_truncated(node, Loss::LoneSurrogate, cursor.span_from(start).compact());
                 }
                 Ok(())
             }
@@ -309,12 +309,15 @@ impl<'a> Walker<'a> {
                     _ => (json().compact_in(&mut self.buffer), true),
                 };
                 layout::string(branch, text, out);
-                Ok(is_exact)
+                if !is_exact {
+                    self.row.note_truncated(node, Loss::LoneSurrogate, json().compact());
+                }
+                return;
             }
         };
         match is_exact {
             Ok(true) => {}
-            Ok(false) => self.row.note_truncated(node, json().compact()),
+            Ok(false) => self.row.note_truncated(node, Loss::Precision, json().compact()),
             Err(why) => self.row.invalid(node, why, json().compact()),
         }
     }
