@@ -37,3 +37,8 @@ pub fn window<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
         }
     }
 }
+
+/// `Box::new` would first make the array on the stack.
+pub fn zeroed<T: Copy + Default, const N: usize>() -> Box<[T; N]> {
+    vec![T::default(); N].try_into().ok().expect("the length is N")
+}

@@ -3,10 +3,10 @@
 //! Literals, lengths and distances all become tokens of one shape, so that counting and writing them takes no branch.
 
 use super::huffman::{Code, codes};
-use super::matcher::{BLOCK, Block, Matcher, Sink, load, zeroed};
+use super::matcher::{BLOCK, Matcher};
+use super::sink::Sink;
+use crate::bytes::{window, zeroed};
 
-/// Shorter matches seldom take fewer bits than their literals.
-const HASHED: u32 = 6;
 /// A deflate block ends at about this many tokens.
 const BLOCK_TOKENS: usize = 1 << 16;
 const LITERALS_AT_ONCE: usize = 16;
@@ -69,7 +69,7 @@ impl DeflateEncoder {
         let mut out = BitWriter { out, len: 0, pending: 0, pending_len: 0 };
         let mut tokens = Tokens { tokens: &mut self.tokens, len: 0, out: &mut out };
         for block in input.chunks(BLOCK) {
-            self.matcher.split::<HASHED>(block, &mut tokens);
+            self.matcher.split(block, &mut tokens);
         }
         write_block(&tokens.tokens[..tokens.len], tokens.out);
         // An empty stored block, whose lengths start at a byte boundary.
@@ -95,10 +95,11 @@ impl Tokens<'_, '_> {
 
 impl Sink for Tokens<'_, '_> {
     #[inline(always)]
-    fn literals(&mut self, block: &Block, mut from: usize, mut len: usize) {
+    fn literals(&mut self, onwards: &[u8], mut len: usize) {
+        let mut from = 0;
         loop {
             let count = len.min(LITERALS_AT_ONCE);
-            self.push(load::<LITERALS_AT_ONCE>(block, from % BLOCK).map(Token::from), count);
+            self.push(window::<LITERALS_AT_ONCE>(onwards, from).map(Token::from), count);
             (from, len) = (from + count, len - count);
             if len == 0 {
                 return;

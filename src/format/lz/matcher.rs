@@ -1,6 +1,9 @@
-//! Finds the repeats in a block of input.
+//! Finds the repeats in a block of any input.
 
 use wide::u8x16;
+
+use super::sink::Sink;
+use crate::bytes::zeroed;
 
 /// Matches stay within a block of this size.
 pub const BLOCK: usize = 1 << 19;
@@ -10,25 +13,18 @@ const WINDOW: usize = 1 << 15;
 const STRETCH: usize = 2 * PROBES;
 const PROBES: usize = 64;
 const TABLE_BITS: u32 = 15;
+/// Shorter matches seldom take fewer bits than their literals, and are found only by chance.
+const HASHED_BYTES: u32 = 6;
 const SHORTEST_MATCH: usize = 4;
 
 /// The slack allows loads of a fixed size. With that, and positions taken modulo `BLOCK`, few bounds need a check.
-pub type Block = [u8; BLOCK + 2 * STRETCH];
+type Block = [u8; BLOCK + 2 * STRETCH];
 /// By hash: the low bits of the latest position that had it.
 type Table = [u16; 1 << TABLE_BITS];
 
 pub struct Matcher {
     block: Box<Block>,
     table: Box<Table>,
-}
-
-/// Takes a block as literals and matches, in turn.
-pub trait Sink {
-    /// `len` bytes of the block, which may be none.
-    fn literals(&mut self, block: &Block, from: usize, len: usize);
-
-    /// At least four bytes, which repeat those at a distance of 1 to 32,768.
-    fn repeat(&mut self, distance: u32, len: u32);
 }
 
 impl Default for Matcher {
@@ -38,9 +34,9 @@ impl Default for Matcher {
 }
 
 impl Matcher {
-    /// `input` has at most `BLOCK` bytes. Matches of under `HASHED` bytes are found only by chance.
+    /// `input` has at most `BLOCK` bytes.
     #[inline(always)]
-    pub fn split<const HASHED: u32>(&mut self, input: &[u8], sink: &mut impl Sink) {
+    pub fn split(&mut self, input: &[u8], sink: &mut impl Sink) {
         self.block[..input.len()].copy_from_slice(input);
         self.table.fill(0);
         // What the block holds past `len` is left from earlier input.
@@ -50,7 +46,7 @@ impl Matcher {
         let mut sources = [0; PROBES];
         while start + SHORTEST_MATCH <= len {
             let probes = ((len - SHORTEST_MATCH - start) / 2 + 1).min(PROBES);
-            let mut found = probe::<HASHED>(block, start % BLOCK, table, &mut sources) & u64::MAX >> (PROBES - probes);
+            let mut found = probe(block, start % BLOCK, table, &mut sources) & u64::MAX >> (PROBES - probes);
             while found != 0 {
                 let probe = found.trailing_zeros() as usize;
                 let (at, source) = (start % BLOCK + 2 * probe, sources[probe] as usize % BLOCK);
@@ -58,7 +54,7 @@ impl Matcher {
                 // The match may start at the byte before, which was not probed.
                 let before = |position: usize| block[position.wrapping_sub(1) % BLOCK];
                 let first = at - usize::from((at > done) & (source > 0) & (before(at) == before(source)));
-                sink.literals(block, done, first - done);
+                sink.literals(&block[done % BLOCK..], first - done);
                 done = len.min(at + matched);
                 sink.repeat((at - source) as u32, (done - first) as u32);
                 match (2 * probe + 1 + matched) / 2 {
@@ -68,15 +64,16 @@ impl Matcher {
             }
             start = done.max(start + STRETCH);
         }
-        sink.literals(block, done, len - done);
+        sink.literals(&block[done..], len - done);
     }
 }
 
 /// Enters a stretch into the table. Returns a bit for each probe whose four bytes are also found at its source.
 #[inline(always)]
-fn probe<const HASHED: u32>(block: &Block, start: usize, table: &mut Table, sources: &mut [u32; PROBES]) -> u64 {
-    let slot =
-        |bytes: u64| (bytes.wrapping_mul(0x9e37_79b9_7f4a_7c15 << (64 - 8 * HASHED)) >> (64 - TABLE_BITS)) as usize;
+fn probe(block: &Block, start: usize, table: &mut Table, sources: &mut [u32; PROBES]) -> u64 {
+    let slot = |bytes: u64| {
+        (bytes.wrapping_mul(0x9e37_79b9_7f4a_7c15 << (64 - 8 * HASHED_BYTES)) >> (64 - TABLE_BITS)) as usize
+    };
     let mut found = 0;
     for (probe, source) in sources.iter_mut().enumerate() {
         let at = start + 2 * probe;
@@ -107,11 +104,6 @@ fn match_len(block: &Block, at: usize, source: usize, len: usize) -> usize {
 }
 
 #[inline(always)]
-pub fn load<const N: usize>(block: &Block, at: usize) -> [u8; N] {
+fn load<const N: usize>(block: &Block, at: usize) -> [u8; N] {
     *block[at..].first_chunk().expect("a block has slack")
-}
-
-/// `Box::new` would first make the array on the stack.
-pub fn zeroed<T: Copy + Default, const N: usize>() -> Box<[T; N]> {
-    vec![T::default(); N].try_into().ok().expect("the length is N")
 }

@@ -2,11 +2,9 @@
 
 use std::hint::select_unpredictable;
 
-use super::matcher::{BLOCK, Block, Matcher, Sink, load};
+use super::sink::Sink;
+use super::words::WordMatcher;
 use crate::format::binary::write_varint;
-
-/// Matches of four bytes cost as much time as any, and save a single byte.
-const HASHED: u32 = 5;
 
 const LITERALS: u32 = 0;
 const NEAR_COPY: u32 = 1;
@@ -14,19 +12,12 @@ const FAR_COPY: u32 = 2;
 
 #[derive(Default)]
 pub struct SnappyEncoder {
-    matcher: Matcher,
+    matcher: WordMatcher,
 }
 
 struct Elements<'a> {
     out: &'a mut [u8],
     len: usize,
-}
-
-/// Whether the input has a blank as often as prose does, and is not short. On any other input, `snap` is as fast or faster.
-pub fn is_prose(input: &[u8]) -> bool {
-    const SAMPLE: usize = 4096;
-    let sample = input[input.len() / 2..].first_chunk::<SAMPLE>();
-    sample.is_some_and(|sample| (SAMPLE / 10..SAMPLE / 4).contains(&bytecount::count(sample, b' ')))
 }
 
 impl SnappyEncoder {
@@ -35,38 +26,30 @@ impl SnappyEncoder {
         input_len + input_len / 8 + 64
     }
 
-    /// Writes a whole stream, and returns its length.
+    /// Writes a whole stream, and returns its length. The input is under 4 GiB.
     #[inline(never)]
     pub fn compress(&mut self, input: &[u8], out: &mut [u8]) -> usize {
         let mut header = Vec::new();
         write_varint(input.len() as u64, &mut header);
         out[..header.len()].copy_from_slice(&header);
         let mut elements = Elements { out, len: header.len() };
-        for block in input.chunks(BLOCK) {
-            self.matcher.split::<HASHED>(block, &mut elements);
-        }
+        self.matcher.split(input, &mut elements);
         elements.len
     }
 }
 
 impl Sink for Elements<'_> {
     #[inline(always)]
-    fn literals(&mut self, block: &Block, from: usize, len: usize) {
-        if len <= 32 {
-            let out = &mut self.out[self.len..self.len + 33];
-            out[0] = (LITERALS | (len as u32).wrapping_sub(1) << 2) as u8;
-            out[1..].copy_from_slice(&load::<32>(block, from % BLOCK));
-            self.len += usize::from(len > 0) + len;
-            return;
+    fn literals(&mut self, onwards: &[u8], len: usize) {
+        match onwards.first_chunk::<32>() {
+            Some(bytes) if len <= 32 => {
+                let out = &mut self.out[self.len..self.len + 33];
+                out[0] = (LITERALS | (len as u32).wrapping_sub(1) << 2) as u8;
+                out[1..].copy_from_slice(bytes);
+                self.len += usize::from(len > 0) + len;
+            }
+            _ => self.len += any_literals(&onwards[..len], &mut self.out[self.len..]),
         }
-        // The lengths from 60 on say how many bytes hold the real one.
-        let last = len as u32 - 1;
-        let extra = if last < 60 { 0 } else { last.ilog2() / 8 + 1 };
-        let header = LITERALS | if extra == 0 { last << 2 } else { (59 + extra) << 2 | last << 8 };
-        self.out[self.len..self.len + 4].copy_from_slice(&header.to_le_bytes());
-        self.len += 1 + extra as usize;
-        self.out[self.len..self.len + len].copy_from_slice(&block[from..from + len]);
-        self.len += len;
     }
 
     #[inline(always)]
@@ -74,7 +57,8 @@ impl Sink for Elements<'_> {
         loop {
             // One element copies up to 64 bytes, and what it leaves must be at least four.
             let part = if len > 64 { 60 } else { len };
-            let is_near = (part < 12) & (distance < 2048);
+            // Under 12 bytes from under 2 KiB away. As two comparisons, this would compile to a branch.
+            let is_near = (part - 4) >> 3 | distance >> 11 == 0;
             let near = NEAR_COPY | (part - 4) << 2 | distance >> 8 << 5;
             let element = select_unpredictable(is_near, near, FAR_COPY | (part - 1) << 2) | distance << 8;
             self.out[self.len..self.len + 4].copy_from_slice(&element.to_le_bytes());
@@ -85,4 +69,16 @@ impl Sink for Elements<'_> {
             }
         }
     }
+}
+
+/// Returns how many bytes it wrote.
+#[inline(never)]
+fn any_literals(literals: &[u8], out: &mut [u8]) -> usize {
+    let Some(last) = (literals.len() as u64).checked_sub(1) else { return 0 };
+    // The lengths from 60 on say how many bytes hold the real one.
+    let extra = if last < 60 { 0 } else { u64::from(last.ilog2() / 8 + 1) };
+    let header = u64::from(LITERALS) | if extra == 0 { last << 2 } else { (59 + extra) << 2 | last << 8 };
+    out[..8].copy_from_slice(&header.to_le_bytes());
+    out[1 + extra as usize..][..literals.len()].copy_from_slice(literals);
+    1 + extra as usize + literals.len()
 }

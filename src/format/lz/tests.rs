@@ -52,18 +52,46 @@ fn other_implementations_read_back_any_input() {
     }
 }
 
+/// Words of a skewed vocabulary, and now and then a copy of what came up to 70,000 bytes before.
+fn prose(len: usize, longest_word: u8, rng: &mut Rng) -> Vec<u8> {
+    let mut word = || (0..rng.u8(1..=longest_word)).map(|_| rng.lowercase()).chain([' ']).collect::<String>();
+    let (words, mut text): (Vec<_>, _) = ((0..5000).map(|_| word()).collect(), Vec::new());
+    while text.len() < len {
+        text.extend(words[(5000.0 * rng.f32().powi(3)) as usize].bytes());
+        if rng.u16(..2000) == 0 {
+            let distance = rng.usize(1..=text.len().min(70_000));
+            (0..rng.usize(..3000) >> rng.u8(..8)).for_each(|_| text.push(text[text.len() - distance]));
+        }
+    }
+    text.truncate(len);
+    text
+}
+
+#[test]
+fn other_implementations_read_back_words_of_any_length() {
+    let (mut rng, mut encoders) = (Rng::with_seed(1), Default::default());
+    for _ in 0..100 {
+        let (len, longest_word) = (rng.usize(..300_000) >> rng.u8(..12), 1 + (rng.u8(..60) >> rng.u8(..6)));
+        round_trip(&mut encoders, &prose(len, longest_word, &mut rng));
+    }
+}
+
 #[test]
 fn prose_comes_out_about_as_small_as_from_the_libraries() {
-    let mut rng = Rng::with_seed(1);
-    let mut word = || (0..rng.u8(2..9)).map(|_| rng.lowercase()).chain([' ']).collect::<String>();
-    let words: Vec<_> = (0..5000).map(|_| word()).collect();
-    let text: Vec<_> = (0..40_000).flat_map(|_| words[(5000.0 * rng.f32().powi(3)) as usize].bytes()).collect();
+    let text = prose(250_000, 10, &mut Rng::with_seed(1));
     let deflated = sirocco::compress(sirocco::Format::Deflate, sirocco::deflate::Level::new(1), &text);
     let snapped = snap::raw::Encoder::new().compress_vec(&text).unwrap();
     assert!(is_prose(&text));
     for (ours, theirs) in round_trip(&mut Default::default(), &text).into_iter().zip([deflated.len(), snapped.len()]) {
         assert!(ours < theirs / 100 * 110, "{ours} and {theirs}");
     }
+}
+
+#[test]
+fn words_among_long_stretches_without_any_are_not_taken_for_prose() {
+    let words = prose(100_000, 6, &mut Rng::with_seed(1));
+    let mixed: Vec<_> = words.chunks(2000).flat_map(|part| [part, "東京".repeat(80).as_bytes()].concat()).collect();
+    assert!(is_prose(&words) && !is_prose(&mixed));
 }
 
 #[test]
