@@ -6,7 +6,8 @@ use wide::u8x32;
 
 use super::key::KeyPattern;
 use super::number::Number;
-use super::text::{Lookahead, Text, short_string, string_stops};
+use super::short::{ShortKeys, past_short_value};
+use super::text::{Text, string_stops};
 use crate::bytes::window;
 
 /// The deepest nesting of objects and arrays that a value may have.
@@ -339,9 +340,10 @@ impl<'a> Cursor<'a> {
         let mut more = self.enter(close)?;
         // Short keys and values advance this slice and not the cursor, which keeps the position in a register.
         let mut rest = self.rest();
+        let mut keys = ShortKeys::new(rest);
         while more {
             if close == b'}' {
-                rest = match past_short_key(rest) {
+                rest = match keys.past_next(rest) {
                     Some(value) => value,
                     None => self.skip_key(rest)?,
                 };
@@ -375,27 +377,6 @@ impl<'a> Cursor<'a> {
         self.token()?;
         Ok(self.rest())
     }
-}
-
-#[inline(always)]
-fn past_short_key(bytes: &[u8]) -> Option<&[u8]> {
-    let ahead: &Lookahead = bytes.first_chunk()?;
-    let colon = short_string(ahead)? + 2;
-    (ahead[colon] == b':').then_some(&bytes[colon + 1..])
-}
-
-#[inline(always)]
-fn past_short_value(bytes: &[u8]) -> Option<&[u8]> {
-    let ahead: &Lookahead = bytes.first_chunk()?;
-    let len = match ahead[0] {
-        b'"' => short_string(ahead)? + 2,
-        ..=b'9' => Number::short(ahead.first_chunk()?)?.text.len(),
-        _ if ahead.starts_with(b"true") | ahead.starts_with(b"null") | ahead.starts_with(b"false") => {
-            4 + usize::from(ahead[0] == b'f')
-        }
-        _ => return None,
-    };
-    Some(&bytes[len..])
 }
 
 /// A place in the same string after the escape at `at`.

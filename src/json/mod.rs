@@ -11,6 +11,7 @@ mod lookup;
 mod non_finite;
 mod number;
 mod quote;
+mod short;
 mod text;
 
 pub use cursor::{Cursor, JsonError, MAX_DEPTH, Member, Span, Token};

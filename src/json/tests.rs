@@ -49,6 +49,19 @@ fn accepts_exactly_what_serde_json_accepts() {
 }
 
 #[test]
+fn an_object_is_judged_alike_after_one_that_began_like_it() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for _ in 0..10_000 {
+        let member = |_| format!(r#","{}":1"#, "k".repeat(rng.usize(..40)));
+        let mut text = format!(r#"{{"id":0{}}}"#, (0..3).map(member).collect::<String>()).into_bytes();
+        assert!(accepts(&text));
+        let at = rng.usize(7..text.len());
+        text[at] = *rng.choice(b"\":,\\k\x1f").unwrap();
+        assert_eq!(accepts(&text), serde_json::from_slice::<Value>(&text).is_ok(), "{}", text.escape_ascii());
+    }
+}
+
+#[test]
 fn compacting_removes_only_blanks_between_tokens() {
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..2_000 {
