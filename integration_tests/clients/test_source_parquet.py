@@ -159,6 +159,32 @@ def test_a_few_huge_rows_among_many_small_ones_are_each_read_once(files: Files) 
     assert files.read("parquet").rows == rows
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_huge_pages_of_strings_keep_their_nulls_and_lists(files: Files, seed: int) -> None:
+    rng = random.Random(seed)
+    nulls = rng.choice([0, 0.01, 0.5])
+
+    def text() -> str | None:
+        return None if rng.random() < nulls else rng.randbytes(rng.randrange(30)).hex() * rng.randrange(40)
+
+    columns = {
+        "flat": [text() for _ in range(25_000)],
+        "lists": [None if i % 50 == 0 else [{"v": text()} for _ in range(rng.randrange(4))] for i in range(25_000)],
+    }
+    table = pa.table(columns)
+    if seed % 2:
+        duckdb.from_arrow(table).write_parquet(str(files.path("a.parquet")))
+    else:
+        write(files, columns, use_dictionary=False, data_page_size=6 * MIB, max_rows_per_page=1 << 20)
+    assert files.read("parquet").rows == table.to_pylist()
+
+
+def test_a_huge_page_with_a_huge_value_late_in_it_is_read_once(files: Files) -> None:
+    column = [*(f"{i:04}" * 1000 for i in range(2000)), "x" * 9 * MIB, "last"]
+    rows = write(files, {"v": column}, use_dictionary=False, data_page_size=1 << 30)
+    assert files.read("parquet").rows == rows
+
+
 def test_columns_that_do_not_fit_in_memory_together_are_joined_again(files: Files) -> None:
     columns = {f"c{column}": [f"{column:03}{row:02}\n" * 9000 for row in range(24)] for column in range(125)}
     rows = write(files, columns, use_dictionary=False)
@@ -190,7 +216,7 @@ def test_a_wrong_checksum_fails_only_a_sync_that_wants_the_column(files: Files, 
     ids=["page", "value", "escapes"],
 )
 def test_a_page_or_a_record_over_its_limit_is_refused(files: Files, column: Callable, cause: str) -> None:
-    write(files, {"v": column()}, use_dictionary=False, data_page_size=1 << 30)
+    write(files, {"v": column()}, use_dictionary=False, data_page_size=1 << 30, compression="zstd")
     assert cause in files.read("parquet").error
 
 

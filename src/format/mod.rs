@@ -19,10 +19,14 @@ mod pool;
 mod row;
 mod row_writer;
 
+#[cfg(feature = "source")]
+pub use container::parquet::write_levels;
 pub use container::parquet::{ParquetOptions, RowGroupBuilder};
 pub use container::{Chunk, gzip};
 pub use encoder::{BatchSizes, EncodedBatch, StreamEncoder};
 pub use framer::Framer;
+#[cfg(all(test, feature = "source"))]
+pub use lz::tests::mixed_input;
 pub use options::{Format, OnInvalid, TableColumns, ValueRules};
 pub use row::encode::{Loss, MAX_ROW_GROWTH, Note, NoteKind, RowTooLarge};
 pub use row::metadata::{Metadata, RawId};

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use super::dictionary::{Dictionary, PageOrder};
-use super::hybrid;
+use super::hybrid::{self, write_levels, write_levels_with};
 use super::page::{Encoding, Page, PageInfo, PageKind};
 use super::schema::{Leaf, Physical};
 use super::statistics::Bounds;
@@ -170,19 +170,4 @@ fn null_page(leaf: &Leaf, rows: u32, codec: Codec, compressor: &mut Compressor) 
     let (kind, body_len) = (PageKind::Data(Encoding::Plain), body.len() as u32);
     let info = PageInfo { kind, rows, entries: rows, nulls: rows, body_len, bounds: Bounds::NoValues };
     Ok(Page::new(info, compressor.compress(codec, &body)?))
-}
-
-fn write_levels(levels: &[u8], max: u8, out: &mut Vec<u8>) {
-    write_levels_with(max, out, |width, out| hybrid::encode(levels, width, out));
-}
-
-/// The levels come after their length in bytes. A column whose greatest level is 0 has none.
-fn write_levels_with(max: u8, out: &mut Vec<u8>, encode: impl FnOnce(usize, &mut Vec<u8>)) {
-    if max > 0 {
-        let start = out.len() + 4;
-        out.resize(start, 0);
-        encode(hybrid::bit_width(max.into()), out);
-        let len = (out.len() - start) as u32;
-        out[start - 4..start].copy_from_slice(&len.to_le_bytes());
-    }
 }

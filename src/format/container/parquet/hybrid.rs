@@ -10,6 +10,21 @@ pub fn bit_width(max: u32) -> usize {
     (32 - max.leading_zeros()) as usize
 }
 
+pub fn write_levels(levels: &[u8], max: u8, out: &mut Vec<u8>) {
+    write_levels_with(max, out, |width, out| encode(levels, width, out));
+}
+
+/// The levels come after their length in bytes. A column whose greatest level is 0 has none.
+pub fn write_levels_with(max: u8, out: &mut Vec<u8>, write: impl FnOnce(usize, &mut Vec<u8>)) {
+    if max > 0 {
+        let start = out.len() + 4;
+        out.resize(start, 0);
+        write(bit_width(max.into()), out);
+        let len = (out.len() - start) as u32;
+        out[start - 4..start].copy_from_slice(&len.to_le_bytes());
+    }
+}
+
 pub fn encode<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
     // Packed values come in groups of eight, so runs are looked for only where a group could start.
     let (mut packed_from, mut at) = (0, 0);

@@ -21,5 +21,7 @@ mod thrift;
 mod values;
 
 pub use footer::{MAGIC, RowGroupSummary};
+#[cfg(feature = "source")]
+pub use hybrid::write_levels;
 pub use row_group::{MAX_LEAVES, MEMORY_PER_COLUMN, ParquetOptions, RowGroupBuilder, RowGroups};
 pub use shred::METADATA_LEAVES;

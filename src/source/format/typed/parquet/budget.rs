@@ -20,6 +20,8 @@ const SMALLER_PAGES: &str = "Write it with smaller pages or row groups, or leave
 #[derive(Default)]
 pub struct PageBudget {
     pub batch_rows: usize,
+    /// Whether huge pages are cut into small ones. It is turned off when that fails.
+    pub cuts_pages: bool,
     /// Counts the batches, so that a page can tell whether the batch that loaded it is still being filled.
     pub batch_number: u64,
     held: usize,
@@ -38,8 +40,8 @@ pub fn memory_needed(chunk: &ColumnChunk) -> usize {
 }
 
 impl PageBudget {
-    pub fn new(batch_rows: usize) -> Self {
-        Self { batch_rows, ..Self::default() }
+    pub fn new(batch_rows: usize, cuts_pages: bool) -> Self {
+        Self { batch_rows, cuts_pages, ..Self::default() }
     }
 
     pub fn start_batch(&mut self) {

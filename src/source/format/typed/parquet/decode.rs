@@ -40,10 +40,11 @@ struct OneChunk(Option<Pages>);
 
 impl Pass<'_> {
     /// If some rows prove far larger than the others, this starts over with smaller batches and skips the rows it gave.
+    /// It also starts over if a huge page could not be cut.
     pub fn decode(&self, mut readers: Vec<PieceReader>, mut batch_rows: usize, take: TakeBatch) -> Result<()> {
-        let mut given = 0;
+        let (mut given, mut cuts_pages) = (0, true);
         loop {
-            let budget = Arc::new(Mutex::new(PageBudget::new(batch_rows)));
+            let budget = Arc::new(Mutex::new(PageBudget::new(batch_rows, cuts_pages)));
             let (mut batches, mut seen) = (self.open(readers, &budget).map_err(damaged)?, 0);
             while seen < self.rows {
                 budget.lock().start_batch();
@@ -58,6 +59,7 @@ impl Pass<'_> {
             let mut budget = budget.lock();
             match budget.failure.take() {
                 _ if seen == self.rows => return Ok(()),
+                _ if cuts_pages && !budget.cuts_pages => cuts_pages = false,
                 Some(_) if budget.is_batch_too_large() && batch_rows > 1 => batch_rows = batch_rows.div_ceil(64),
                 failure => return Err(failure.unwrap_or_else(|| damaged("its values cannot be decoded"))),
             }

@@ -61,7 +61,8 @@ fn read_deltas(input: &mut impl BufRead, most: usize) -> io::Result<Vec<u32>> {
     Ok(numbers)
 }
 
+/// One of the numbers that are packed with `width` bits each.
 #[inline(always)]
-fn unpack(packed: &[u8], at: usize, width: usize) -> u32 {
+pub fn unpack(packed: &[u8], at: usize, width: usize) -> u32 {
     (u64::from_le_bytes(window(packed, at * width / 8)) >> (at * width % 8) & ((1 << width) - 1)) as u32
 }

@@ -1,13 +1,16 @@
 //! Parquet, through the `parquet` crate. This thread decodes the wanted columns, and the pool writes them as JSON.
 
 mod budget;
+mod cut;
 mod decode;
 mod delta;
 mod error;
 mod footer;
+mod header;
 mod pages;
 mod precheck;
 mod schema;
+mod snappy;
 
 use std::ops::Range;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use parquet::basic::{Compression, Type};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -13,17 +14,16 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::budget::PageBudget;
+use super::cut::{PageCutter, is_worth_cutting};
 use super::delta::shared_prefix_size;
 use super::error::damaged;
 use super::footer::ColumnChunk;
+use super::header::{HEADER_START, PlainPage, unpacked_size};
 use super::schema::plain_width;
 use crate::error::{Error, Result};
 use crate::source::format::typed::arrow::VALUE_SIZE;
-use crate::source::format::typed::wire::{self, malformed};
+use crate::source::format::typed::wire::malformed;
 use crate::store::PieceReader;
-
-/// A page's header starts with its type and its unpacked size, which take no more than this.
-const HEADER_START: usize = 12;
 
 pub struct Pages {
     library: SerializedPageReader<SharedChunk>,
@@ -32,6 +32,9 @@ pub struct Pages {
     values_left: usize,
     /// The decoded size of the current data page, and the batch that loaded it.
     current: (usize, u64),
+    may_cut: bool,
+    /// Set while a huge page is being cut.
+    cutter: Option<PageCutter<io::Take<SharedChunk>>>,
 }
 
 /// A column chunk as the library reads it: in order, a page's header and then its body.
@@ -44,6 +47,8 @@ struct ChunkState {
     position: u64,
     /// The first bytes of the header that the library read last.
     header: Vec<u8>,
+    /// Whether the next read is of a new header.
+    is_at_header: bool,
     /// The unpacked size of the current data page.
     page_size: usize,
     budget: Arc<Mutex<PageBudget>>,
@@ -57,7 +62,10 @@ impl Pages {
         budget: Arc<Mutex<PageBudget>>,
     ) -> Result<Self, ParquetError> {
         let size = chunk.range.end - chunk.range.start;
-        let state = ChunkState { reader, size, position: 0, header: Vec::new(), page_size: 0, budget };
+        let may_cut =
+            budget.lock().cuts_pages && chunk.codec == Compression::SNAPPY && leaf.physical_type() == Type::BYTE_ARRAY;
+        let state =
+            ChunkState { reader, size, position: 0, header: Vec::new(), is_at_header: false, page_size: 0, budget };
         let shared = SharedChunk(Arc::new(Mutex::new(state)));
         let metadata = ColumnChunkMetaData::builder(leaf.clone())
             .set_compression(chunk.codec)
@@ -65,16 +73,39 @@ impl Pages {
             .set_total_compressed_size(size as i64)
             .build()?;
         let library = SerializedPageReader::new(shared.clone().into(), &metadata, 0, None)?;
-        Ok(Self { library, chunk: shared, leaf, values_left: chunk.values, current: (0, 0) })
+        Ok(Self { library, chunk: shared, leaf, values_left: chunk.values, current: (0, 0), may_cut, cutter: None })
     }
 
     fn next_page(&mut self) -> Result<Option<Page>, ParquetError> {
         while self.values_left > 0 {
-            let page = self.library.get_next_page()?.ok_or_else(malformed)?;
+            let page = match self.next_cut_page()? {
+                Some(page) => page,
+                None => self.library.get_next_page()?.ok_or_else(malformed)?,
+            };
             // The library would take an empty page for the end of the chunk.
             if page.is_dictionary_page() || page.num_values() > 0 {
                 return Ok(self.account(&page).map(|()| Some(page))?);
             }
+        }
+        Ok(None)
+    }
+
+    /// `None` if the next page is one for the library.
+    fn next_cut_page(&mut self) -> Result<Option<Page>, ParquetError> {
+        let budget = self.chunk.0.lock().budget.clone();
+        let give_up = |_: &io::Error| budget.lock().cuts_pages = false;
+        while self.may_cut {
+            if let Some(cutter) = &mut self.cutter
+                && let Some(page) = cutter.next_page().inspect_err(give_up)?
+            {
+                return Ok(Some(page));
+            }
+            self.cutter = None;
+            self.library.peek_next_page()?.ok_or_else(malformed)?;
+            let Some(page) = PlainPage::read(&self.chunk.0.lock().header).filter(is_worth_cutting) else { break };
+            self.library.skip_next_page()?;
+            let packed = self.chunk.clone().take(page.packed_size as u64);
+            self.cutter = Some(PageCutter::new(packed, &page, &self.leaf).inspect_err(give_up)?);
         }
         Ok(None)
     }
@@ -156,7 +187,7 @@ impl ChunkReader for SharedChunk {
         if skipped > 0 {
             state.position += io::copy(&mut state.reader.by_ref().take(skipped), &mut io::sink())?;
         }
-        state.header.clear();
+        state.is_at_header = true;
         Ok(self.clone())
     }
 
@@ -174,18 +205,11 @@ impl Read for SharedChunk {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let state = &mut *self.0.lock();
         let len = state.reader.read(buffer)?;
+        if std::mem::take(&mut state.is_at_header) {
+            state.header.clear();
+        }
         state.header.extend_from_slice(&buffer[..len.min(HEADER_START - state.header.len())]);
         state.position += len as u64;
         Ok(len)
     }
-}
-
-/// The library keeps its page headers private. In Thrift's compact protocol, each of their first two fields is a marker
-/// byte and a variable-length integer.
-fn unpacked_size(mut header: &[u8]) -> io::Result<usize> {
-    const NEXT_FIELD_IS_I32: u8 = 0x15;
-    let mut field =
-        || if wire::byte(&mut header)? == NEXT_FIELD_IS_I32 { wire::size(&mut header) } else { Err(malformed()) };
-    let _page_type = field()?;
-    field()
 }
