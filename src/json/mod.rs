@@ -6,6 +6,7 @@
 
 mod cursor;
 mod date;
+mod digits;
 mod key;
 mod lookup;
 mod non_finite;
@@ -16,6 +17,7 @@ mod text;
 
 pub use cursor::{Cursor, JsonError, MAX_DEPTH, Member, Span, Token};
 pub use date::{open_date, two_digits};
+pub use digits::{write_double, write_integer};
 pub use key::{KeyPattern, KeyTable};
 pub use lookup::{last_value, path_heads, value_at_path};
 pub use non_finite::quote_non_finite;

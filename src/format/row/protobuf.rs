@@ -9,7 +9,7 @@ use super::csv;
 use super::fast_path::FastPath;
 use super::layout::{self, PRESENT};
 use super::plan::{Kind, Node, Plan};
-use super::quoting::write_quoted;
+use super::quoting::write_quoted_prefix;
 use super::walk::Walker;
 use crate::bytes::{append_first, append_prefix, window};
 use crate::json::{Cursor, Span, quote};
@@ -149,7 +149,11 @@ fn value_slot<'v, 'a>(values: &'v [Slice<'a>], slot: u32) -> &'v Slice<'a> {
 #[inline(always)]
 fn write_expected(fast_path: FastPath, wire: Slice, out: &mut Vec<u8>) -> Option<()> {
     let written = match fast_path {
-        FastPath::Never | FastPath::CsvCell { .. } => return None,
+        FastPath::Never => return None,
+        FastPath::CsvCell { delimiter } => {
+            let value = Value::read(wire).ok().filter(|value| !matches!(value, Value::Digits(_) | Value::Json(_)));
+            return value.map(|value| write_cell(&[delimiter], value, out));
+        }
         FastPath::Null | FastPath::Decimal(_) => None,
         FastPath::String => write_member(Member::String, Scalar::String, wire, out),
         FastPath::Integer => write_member(Member::Integer, Scalar::Integer, wire, out),
@@ -249,7 +253,7 @@ fn write_cell(delimiter: &[u8], value: Value, out: &mut Vec<u8>) {
     csv::write_delimiter(delimiter, out);
     match value {
         Value::Null => {}
-        Value::String(text) => write_quoted(text.bytes(), out),
+        Value::String(text) => write_quoted_prefix(text.onwards(), text.len(), out),
         Value::Boolean(value) => out.extend_from_slice(if value { b"\"true\"" } else { b"\"false\"" }),
         // Numbers, dates and times are spelled in a cell as they are in JSON.
         _ => print_unescaped(value, out),

@@ -2,9 +2,9 @@
 //!
 //! JSON has a quote every few bytes, so searching for each one is slow. This expands eight bytes at a time with a shuffle.
 
-use wide::u8x16;
+use wide::{u8x16, u8x32};
 
-use crate::bytes::window;
+use crate::bytes::{append_first, window};
 
 /// By the bit mask of the quotes among eight bytes: the shuffle that doubles them, and the length that it gives.
 static DOUBLINGS: ([[u8; 16]; 256], [u8; 256]) = {
@@ -19,6 +19,18 @@ static DOUBLINGS: ([[u8; 16]; 256], [u8; 256]) = {
     }
     (shuffles, lengths)
 };
+
+/// Like `write_quoted`, for the first `len` bytes. Short text is much faster if more bytes follow it.
+#[inline(always)]
+pub fn write_quoted_prefix(onwards: &[u8], len: usize, out: &mut Vec<u8>) {
+    let bytes = window(onwards, 0);
+    if (u8x32::from_array(bytes).simd_eq(u8x32::splat(b'"')).to_bitmask().trailing_zeros() as usize) < len {
+        return write_quoted(&onwards[..len], out);
+    }
+    out.push(b'"');
+    append_first(out, &bytes, len);
+    out.push(b'"');
+}
 
 #[inline]
 pub fn write_quoted(text: &[u8], out: &mut Vec<u8>) {
@@ -71,7 +83,7 @@ mod tests {
             let (share, len) = (rng.f32() * 1.2, rng.usize(..9000) >> rng.u8(..9));
             let text: String = (0..len).map(|_| if rng.f32() < share { '"' } else { rng.alphabetic() }).collect();
             let (mut quoted, mut portable) = (Vec::new(), Vec::new());
-            write_quoted(text.as_bytes(), &mut quoted);
+            write_quoted_prefix(&[text.as_bytes(), b"after"].concat(), text.len(), &mut quoted);
             quote_with(text.as_bytes(), &mut portable, |bytes, order| bytes.shuffle(order));
             assert_eq!(quoted, format!("\"{}\"", text.replace('"', "\"\"")).as_bytes());
             assert_eq!(portable, quoted);

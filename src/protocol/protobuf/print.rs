@@ -2,7 +2,10 @@
 
 use super::value::{Clock, Value};
 use super::wire::{FrameError, Result, Slice};
-use crate::json::{Cursor, JsonError, Span, open_date, quote_non_finite, quote_prefix, quoted_len, two_digits};
+use crate::json::{
+    Cursor, JsonError, Span, open_date, quote_non_finite, quote_prefix, quoted_len, two_digits, write_double,
+    write_integer,
+};
 
 #[derive(Default)]
 pub struct JsonPrinter {
@@ -65,12 +68,12 @@ pub fn print_unescaped(value: Value, out: &mut Vec<u8>) {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Boolean(true) => out.extend_from_slice(b"true"),
         Value::Boolean(false) => out.extend_from_slice(b"false"),
-        Value::Integer(integer) => out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+        Value::Integer(integer) => write_integer(integer, out),
         Value::Double(double) => match double {
             f64::INFINITY => out.extend_from_slice(br#""Infinity""#),
             f64::NEG_INFINITY => out.extend_from_slice(br#""-Infinity""#),
             _ if double.is_nan() => out.extend_from_slice(br#""NaN""#),
-            _ => out.extend_from_slice(zmij::Buffer::new().format_finite(double).as_bytes()),
+            _ => write_double(double, out),
         },
         Value::Date(days) => {
             open_date(out, days);

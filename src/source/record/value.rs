@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::json::quote_prefix;
+use crate::json::{quote_prefix, write_integer};
 use crate::memory::{KIB, MIB};
 
 /// The most that a record may take as JSON.
@@ -53,8 +53,11 @@ pub fn member_key(name: &str) -> Vec<u8> {
 }
 
 #[inline]
-pub fn integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+pub fn integer(out: &mut Vec<u8>, number: impl itoa::Integer + TryInto<i64>) {
+    match number.try_into() {
+        Ok(number) => write_integer(number, out),
+        Err(_) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+    }
 }
 
 #[inline]

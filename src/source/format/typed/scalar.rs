@@ -7,6 +7,7 @@ use super::decimal;
 use super::time::{self, Timestamp, Unit};
 use crate::bytes::window;
 use crate::error::{Error, Result};
+use crate::json::write_double;
 use crate::memory::MIB;
 use crate::source::record::schema::{self, JsonType, JsonTypes, merge, nullable};
 use crate::source::record::value;
@@ -124,7 +125,7 @@ fn write_text(out: &mut Vec<u8>, onwards: &[u8], len: usize) {
 #[inline]
 pub fn write_float(out: &mut Vec<u8>, number: f64) {
     match number.is_finite() {
-        true => out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes()),
+        true => write_double(number, out),
         false => value::null(out),
     }
 }
