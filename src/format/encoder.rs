@@ -164,7 +164,7 @@ impl StreamEncoder {
             }
             Format::Csv { flat, gzip, delimiter } => {
                 let columns = if flat { self.schema.property_names() } else { Vec::new() };
-                let rows = CsvRows::new(self.ids, delimiter, &columns);
+                let rows = CsvRows::new(self.ids, delimiter, &columns, self.keeps_originals);
                 let header = rows.header(&columns);
                 (RowFormat::Csv(rows), text_container(gzip), header)
             }

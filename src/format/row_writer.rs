@@ -95,6 +95,14 @@ impl<'a> RowWriter<'a> {
             RowFormat::Jsonl(rows) => rows.write(data, &self.members, metadata, &mut self.time, out),
             RowFormat::Csv(rows) => {
                 self.walker.row.check_size()?;
+                let changes;
+                let metadata = match rows.plan.as_ref().filter(|_| !self.walker.row.notes().is_empty()) {
+                    Some(plan) => {
+                        changes = self.walker.row.changes(plan, rows.keeps_originals, metadata.changes)?;
+                        &Metadata { changes: &changes, ..*metadata }
+                    }
+                    None => metadata,
+                };
                 rows.write(data, &self.walker.row.columns, metadata, &mut self.time, &mut self.buffer, out);
             }
             RowFormat::Typed(rows) => {

@@ -23,7 +23,7 @@ pub struct Envelope<'a> {
 }
 
 /// One entry of a record's `meta.changes`.
-#[derive(Debug, Deserialize, serde::Serialize)]
+#[derive(Clone, Debug, Deserialize, serde::Serialize)]
 pub struct Change<'a> {
     #[serde(default, borrow, deserialize_with = "any_as_text")]
     pub field: Cow<'a, str>,

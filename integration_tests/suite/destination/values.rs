@@ -246,6 +246,18 @@ fn bare_nan_and_infinity_are_taken_as_those_strings_in_every_format() {
 }
 
 #[test]
+fn half_a_surrogate_pair_is_noted_in_every_format_that_replaces_it() {
+    let users = stream("users").columns(json!({"a": {"type": "string"}, "b": {"type": ["string", "integer"]}}));
+    for format in [flat(csv()), avro(), parquet()] {
+        let out = destination(format);
+        let outcome = out.sync(&users, users.raw_record(r#"{"b":"\ud83d!","a":"\ud83d\ude42"}"#));
+        assert_mentions(&outcome.warning_about("`b`"), &["1 value", "surrogate"]);
+        let truncated = json!({"field": "b", "change": "TRUNCATED", "reason": "DESTINATION_FIELD_SIZE_LIMITATION"});
+        assert_eq!(changes(&out.rows()[0]), &json!([truncated, original("b", r#""\ud83d!""#)]));
+    }
+}
+
+#[test]
 fn a_nested_field_that_is_not_declared_is_kept_and_a_top_level_one_is_not() {
     let record = orders().raw_record(r#"{"hidden":"private","lines":[{},{"tax": {"a": 1},"unit count":2}]}"#);
     for format in typed_formats() {

@@ -10,6 +10,7 @@ use crate::schema::names::{DATA_FIELD, METADATA_FIELDS, suffixed};
 pub struct CsvRows {
     /// `None` if the whole record goes in one cell.
     pub plan: Option<Plan>,
+    pub keeps_originals: bool,
     ids: SyncIds,
     delimiter: Box<[u8]>,
     /// The last two metadata cells of a row that has no changes.
@@ -17,10 +18,10 @@ pub struct CsvRows {
 }
 
 impl CsvRows {
-    pub fn new(ids: SyncIds, delimiter: char, columns: &[String]) -> Self {
+    pub fn new(ids: SyncIds, delimiter: char, columns: &[String], keeps_originals: bool) -> Self {
         let delimiter: Box<[u8]> = delimiter.to_string().as_bytes().into();
         let plan = (!columns.is_empty()).then(|| Plan::cells(columns, &delimiter));
-        let mut rows = Self { plan, ids, delimiter, unchanged_meta: Vec::new() };
+        let mut rows = Self { plan, keeps_originals, ids, delimiter, unchanged_meta: Vec::new() };
         rows.unchanged_meta = rows.meta_cells(&ids.meta_json(&[]));
         rows
     }
@@ -72,7 +73,7 @@ impl CsvRows {
         }
         match self.plan {
             Some(_) => out.extend_from_slice(cells),
-            None => write_cell(&self.delimiter, &Token::Nested(data), buffer, out),
+            None => _ = write_cell(&self.delimiter, &Token::Nested(data), buffer, out),
         }
         out.extend_from_slice(b"\r\n");
     }
@@ -86,8 +87,9 @@ pub fn write_delimiter(delimiter: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Returns whether the cell is exact. It is not if a string has a lone surrogate.
 #[inline(always)]
-pub fn write_cell(delimiter: &[u8], value: &Token, buffer: &mut Vec<u8>, out: &mut Vec<u8>) {
+pub fn write_cell(delimiter: &[u8], value: &Token, buffer: &mut Vec<u8>, out: &mut Vec<u8>) -> bool {
     write_delimiter(delimiter, out);
     match value {
         Token::Null => {}
@@ -100,7 +102,12 @@ pub fn write_cell(delimiter: &[u8], value: &Token, buffer: &mut Vec<u8>, out: &m
             text.append_raw(out);
             out.push(b'"');
         }
-        Token::String(text) => write_quoted(text.decoded_in(buffer), out),
+        Token::String(text) => {
+            let (text, is_exact) = text.checked_in(buffer);
+            write_quoted(text, out);
+            return is_exact;
+        }
         Token::Nested(json) => write_quoted(json.compact_in(buffer), out),
     }
+    true
 }

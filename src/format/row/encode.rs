@@ -256,12 +256,48 @@ impl<'a> RowEncoder<'a> {
         self.check_size().map(|()| out.resize(out.len() + len, PADDING))
     }
 
-    /// The source's own changes come first, and then ours in upstream's order.
+    /// The source's own changes come first.
     fn write_changes(
         &mut self,
         rows: &TypedRows,
         from_source: &[Change],
         out: &mut Vec<u8>,
+    ) -> Result<(), RowTooLarge> {
+        let altered = self.notes.iter().filter(|note| note.kind != NoteKind::Undeclared).count();
+        let originals = if rows.keeps_originals { self.notes.len() } else { 0 };
+        match from_source.len() + altered + originals {
+            0 => return Ok(()),
+            count => write_long(count as i64, out),
+        }
+        let mut write_entry = |texts: [&[u8]; 3]| texts.iter().for_each(|text| write_bytes(text, out));
+        for Change { field, change, reason } in from_source {
+            write_entry([field, change, reason].map(|text| text.as_bytes()));
+        }
+        rows.plan.as_ref().map_or(Ok(()), |plan| self.visit_changes(plan, rows.keeps_originals, write_entry))
+    }
+
+    /// The source's own changes and then ours, for a format that writes them as JSON.
+    #[cold]
+    pub fn changes<'c>(
+        &mut self,
+        plan: &Plan,
+        keeps_originals: bool,
+        from_source: &[Change<'c>],
+    ) -> Result<Vec<Change<'c>>, RowTooLarge> {
+        let mut changes = from_source.to_vec();
+        self.visit_changes(plan, keeps_originals, |texts| {
+            let [field, change, reason] = texts.map(|text| String::from_utf8_lossy(text).into_owned().into());
+            changes.push(Change { field, change, reason });
+        })?;
+        Ok(changes)
+    }
+
+    /// Gives the field, change and reason of each entry that the notes make, in upstream's order.
+    fn visit_changes(
+        &mut self,
+        plan: &Plan,
+        keeps_originals: bool,
+        mut visit: impl FnMut([&[u8]; 3]),
     ) -> Result<(), RowTooLarge> {
         const ENTRIES: [(NoteKind, Option<[&str; 2]>); 5] = [
             (NoteKind::Nulled(Invalid::Unreadable), Some(["NULLED", "DESTINATION_SERIALIZATION_ERROR"])),
@@ -270,19 +306,9 @@ impl<'a> RowEncoder<'a> {
             (NoteKind::Truncated(Loss::LoneSurrogate), Some(["TRUNCATED", "DESTINATION_FIELD_SIZE_LIMITATION"])),
             (NoteKind::Undeclared, None),
         ];
-        let altered = self.notes.iter().filter(|note| note.kind != NoteKind::Undeclared).count();
-        let originals = if rows.keeps_originals { self.notes.len() } else { 0 };
-        match from_source.len() + altered + originals {
-            0 => return Ok(()),
-            count => write_long(count as i64, out),
-        }
-        let write_entry = |texts: [&[u8]; 3], out: &mut Vec<u8>| texts.iter().for_each(|text| write_bytes(text, out));
-        for Change { field, change, reason } in from_source {
-            write_entry([field, change, reason].map(|text| text.as_bytes()), out);
-        }
-        let Some(plan) = &rows.plan else { return Ok(()) };
+        const ORIGINAL: &str = "ORIGINAL";
         // The originals are the record's own bytes, so they are no growth.
-        let mut longest = out.len() + self.growth_limit - self.overhead;
+        let mut growth = self.overhead;
         for (kind, entry) in ENTRIES {
             for note in self.notes.iter().filter(|note| note.kind == kind) {
                 let indices = &self.noted_indices[note.indices.start as usize..note.indices.end as usize];
@@ -292,13 +318,14 @@ impl<'a> RowEncoder<'a> {
                     self.path.extend([".", &String::from_utf8_lossy(&note.key)]);
                 }
                 if let Some([change, reason]) = entry {
-                    write_entry([&self.path, change, reason].map(str::as_bytes), out);
+                    visit([&self.path, change, reason].map(str::as_bytes));
+                    growth += self.path.len() + change.len() + reason.len();
                 }
-                if rows.keeps_originals {
-                    write_entry([self.path.as_bytes(), b"ORIGINAL", &note.original], out);
-                    longest += note.original.len();
+                if keeps_originals {
+                    visit([self.path.as_bytes(), ORIGINAL.as_bytes(), &note.original]);
+                    growth += self.path.len() + ORIGINAL.len();
                 }
-                if out.len() > longest {
+                if growth > self.growth_limit {
                     return Err(RowTooLarge);
                 }
             }

@@ -68,8 +68,7 @@ pub struct Object {
 
 impl Plan {
     pub fn typed(columns: &[Property], target: Target) -> Self {
-        let root_field = Field { parent: ROOT, name: None, type_name: Box::default() };
-        let mut builder = Builder { target, fields: vec![root_field] };
+        let mut builder = Builder::new(target);
         let root = builder.object(columns, ROOT);
         let leaf_count = columns.iter().map(|column| builder.cells(&column.ty)).sum();
         builder.fields.shrink_to_fit();
@@ -79,9 +78,12 @@ impl Plan {
     /// For flat CSV.
     pub fn cells(columns: &[String], delimiter: &[u8]) -> Self {
         let fast_path = if let &[delimiter] = delimiter { FastPath::CsvCell { delimiter } } else { FastPath::Never };
-        let cell = || Node { kind: Kind::CsvCell(delimiter.into()), fast_path, field: ROOT };
-        let root = Object::new(ROOT, columns.iter().map(|name| (name.as_str(), cell(), delimiter)));
-        Self { root, leaf_count: 0, fields: Vec::new() }
+        let mut builder = Builder::new(Target::Avro);
+        let cells = columns.iter().map(|name| {
+            let field = builder.add_field(&Type::TEXT, ROOT, Some(name));
+            (name.as_str(), Node { kind: Kind::CsvCell(delimiter.into()), fast_path, field }, delimiter)
+        });
+        Self { root: Object::new(ROOT, cells), leaf_count: 0, fields: builder.fields }
     }
 
     /// Makes the walker record the value of this top-level member, if the plan has it.
@@ -100,7 +102,7 @@ impl Plan {
     pub fn memory(&self) -> usize {
         const PER_FIELD: usize = 320;
         let names: usize = self.fields.iter().filter_map(|field| field.name.as_ref()).map(|name| name.len()).sum();
-        PER_FIELD * self.fields.len().max(self.root.members.len()) + 3 * names.max(self.root.names.len())
+        PER_FIELD * self.fields.len() + 3 * names
     }
 
     /// Appends upstream's spelling of a path, such as `rows.[0].n`. Items past the given `indices` show as `[]`.
@@ -130,6 +132,10 @@ struct Builder {
 }
 
 impl Builder {
+    fn new(target: Target) -> Self {
+        Self { target, fields: vec![Field { parent: ROOT, name: None, type_name: Box::default() }] }
+    }
+
     fn object(&mut self, properties: &[Property], field: u32) -> Object {
         let members = properties.iter().map(|Property { name, ty, .. }| {
             let absent: &[u8] = if *ty == Type::Null { &[] } else { &[NULL] };
@@ -139,8 +145,14 @@ impl Builder {
     }
 
     fn field(&mut self, ty: &Type, parent: u32, name: Option<&str>) -> Node {
+        let field = self.add_field(ty, parent, name);
+        self.node(ty, field)
+    }
+
+    /// Returns its number.
+    fn add_field(&mut self, ty: &Type, parent: u32, name: Option<&str>) -> u32 {
         self.fields.push(Field { parent, name: name.map(Box::from), type_name: ty.to_string().into() });
-        self.node(ty, self.fields.len() as u32 - 1)
+        self.fields.len() as u32 - 1
     }
 
     fn node(&mut self, ty: &Type, field: u32) -> Node {

@@ -189,7 +189,7 @@ impl<'a> Walker<'a> {
                 Ok(())
             }
             (Kind::Scalar(scalar), _) => self.any_scalar(node, *scalar, cursor),
-            (Kind::CsvCell(delimiter), _) => self.any_cell(delimiter, cursor),
+            (Kind::CsvCell(delimiter), _) => self.any_cell(node, delimiter, cursor),
             (Kind::Object(object), b'{') => {
                 self.row.columns.push(PRESENT);
                 self.object(object, cursor)
@@ -212,8 +212,12 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn any_cell(&mut self, delimiter: &[u8], cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
-        cursor.token().map(|token| csv::write_cell(delimiter, &token, &mut self.buffer, &mut self.row.columns))
+    fn any_cell(&mut self, node: &Node, delimiter: &[u8], cursor: &mut Cursor<'a>) -> Result<(), JsonError> {
+        let start = cursor.position();
+        if !csv::write_cell(delimiter, &cursor.token()?, &mut self.buffer, &mut self.row.columns) {
+            self.row.note_truncated(node, Loss::LoneSurrogate, cursor.span_from(start).compact());
+        }
+        Ok(())
     }
 
     #[inline(never)]
