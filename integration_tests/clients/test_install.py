@@ -1,6 +1,7 @@
 """`cargo install` outside the checkout gives programs that work."""
 
 import json
+import os
 import subprocess
 import tarfile
 import tomllib
@@ -9,6 +10,8 @@ from lake import PROJECT, SAMPLE, TARGET, messages
 from rows import read_rows
 
 PACKAGE = tomllib.loads((PROJECT / "Cargo.toml").read_text())["package"]
+# `cargo install` does not read this file, and with another environment it would build the TLS library anew.
+BUILD_ENV = tomllib.loads((PROJECT / ".cargo/config.toml").read_text())["env"]
 
 
 def from_git(folder):
@@ -37,7 +40,7 @@ def from_crate(folder):
 def install(origin, folder, *options):
     """A debug build, which takes a fraction of the time and finds most dependencies built by the tests."""
     command = ["cargo", "install", "--locked", "--debug", "--root", folder, "--target-dir", TARGET]
-    subprocess.run([*command, *options, *origin(folder)], cwd=folder, check=True)
+    subprocess.run([*command, *options, *origin(folder)], cwd=folder, env=os.environ | BUILD_ENV, check=True)
 
 
 def test_source_from_the_crate_has_its_spec(tmp_path):
