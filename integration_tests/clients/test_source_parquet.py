@@ -175,8 +175,15 @@ def test_huge_pages_of_strings_keep_their_nulls_and_lists(files: Files, seed: in
     if seed % 2:
         duckdb.from_arrow(table).write_parquet(str(files.path("a.parquet")))
     else:
-        write(files, columns, use_dictionary=False, data_page_size=6 * MIB, max_rows_per_page=1 << 20)
+        write(files, columns, use_dictionary=False, data_page_size=6 * MIB)
     assert files.read("parquet").rows == table.to_pylist()
+
+
+def test_a_snappy_page_of_strings_is_not_held_whole(files: Files) -> None:
+    """The page is over the limit for one that is held."""
+    column = [None if i % 7 == 0 else [f"{i:04}" * 16_384, None, ""] for i in range(2500)]
+    rows = write(files, {"v": column}, use_dictionary=False, data_page_size=1 << 30)
+    assert files.read("parquet").rows == rows
 
 
 def test_a_huge_page_with_a_huge_value_late_in_it_is_read_once(files: Files) -> None:
