@@ -186,10 +186,18 @@ def test_a_snappy_page_of_strings_is_not_held_whole(files: Files) -> None:
     assert files.read("parquet").rows == rows
 
 
-def test_a_huge_page_with_a_huge_value_late_in_it_is_read_once(files: Files) -> None:
-    column = [*(f"{i:04}" * 1000 for i in range(2000)), "x" * 9 * MIB, "last"]
+@pytest.mark.parametrize("row", [["x" * 9 * MIB], ["x" * MIB] * 40], ids=["one value", "many values"])
+def test_a_huge_page_with_a_huge_row_late_in_it_is_read_once(files: Files, row: list[str]) -> None:
+    column = [*([f"{i:04}" * 1000] for i in range(2000)), row, ["last"]]
     rows = write(files, {"v": column}, use_dictionary=False, data_page_size=1 << 30)
     assert files.read("parquet").rows == rows
+
+
+def test_large_values_in_many_columns_at_once_are_refused(files: Files) -> None:
+    small = [[f"{i:04}" * 250] for i in range(10_000)]
+    column = pa.array([["x" * 7 * MIB], *small])
+    write(files, {f"c{i}": column for i in range(30)}, use_dictionary=False, write_batch_size=100)
+    assert "one page of each column takes over 160 MiB" in files.read("parquet").error
 
 
 def test_columns_that_do_not_fit_in_memory_together_are_joined_again(files: Files) -> None:

@@ -20,8 +20,9 @@ const SMALLER_PAGES: &str = "Write it with smaller pages or row groups, or leave
 #[derive(Default)]
 pub struct PageBudget {
     pub batch_rows: usize,
-    /// Whether huge pages are cut into small ones. It is turned off when that fails.
+    /// Whether huge pages are cut into small ones.
     pub cuts_pages: bool,
+    pub has_cut_a_page: bool,
     /// Counts the batches, so that a page can tell whether the batch that loaded it is still being filled.
     pub batch_number: u64,
     held: usize,
@@ -57,6 +58,12 @@ impl PageBudget {
             return Err(over_limit("one page of each column", MAX_HELD, SMALLER_PAGES));
         }
         Ok(())
+    }
+
+    /// Holds the `memory` of a cutter.
+    pub fn start_cut(&mut self, memory: usize) -> Result<()> {
+        self.has_cut_a_page = true;
+        self.admit(memory, 0).map(|()| self.hold(memory, 0))
     }
 
     pub fn hold(&mut self, size: usize, replaced: usize) {

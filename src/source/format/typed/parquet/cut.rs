@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::delta::unpack;
 use super::header::PlainPage;
-use super::snappy::SnappyReader;
+use super::snappy::{self, SnappyReader};
 use crate::format::write_levels;
 use crate::memory::{KIB, MIB};
 use crate::source::format::typed::wire::{self, malformed};
@@ -19,7 +19,7 @@ use crate::source::format::typed::wire::{self, malformed};
 const LEAST_CUT: usize = 4 * MIB;
 /// The bytes of values at which a small page ends.
 const SMALL_PAGE: usize = 512 * KIB;
-/// These bound the memory, whatever a page claims.
+/// These bound the memory of one column, whatever a page claims.
 const MAX_ENTRIES: usize = 4 << 20;
 const MAX_VALUE: usize = 8 * MIB;
 
@@ -29,11 +29,15 @@ pub struct PageCutter<R> {
     levels: [(u8, Vec<u8>); 2],
     /// An entry is a value or a null.
     entries_done: usize,
-    values: Vec<u8>,
 }
 
 pub fn is_worth_cutting(page: &PlainPage) -> bool {
     page.unpacked_size >= LEAST_CUT && (1..=MAX_ENTRIES).contains(&page.entries)
+}
+
+/// For the levels and the unpacking. The small pages come on top.
+pub fn memory_to_cut(page: &PlainPage) -> usize {
+    2 * page.entries + snappy::BUFFER_SIZE
 }
 
 impl<R: Read> PageCutter<R> {
@@ -44,18 +48,18 @@ impl<R: Read> PageCutter<R> {
             Ok((max, read_levels(&mut body, max, page.entries)?))
         };
         let levels = [levels(leaf.max_rep_level())?, levels(leaf.max_def_level())?];
-        Ok(Self { body, levels, entries_done: 0, values: Vec::new() })
+        Ok(Self { body, levels, entries_done: 0 })
     }
 
     /// `None` after the last.
     pub fn next_page(&mut self) -> io::Result<Option<Page>> {
         let (first, [_, (defined, definitions)]) = (self.entries_done, &self.levels);
-        self.values.clear();
-        while self.values.len() < SMALL_PAGE
+        let mut values = Vec::with_capacity(2 * SMALL_PAGE);
+        while values.len() < SMALL_PAGE
             && let Some(definition) = definitions.get(self.entries_done)
         {
             if definition == defined {
-                append_with_length(&mut self.body, &mut self.values)?;
+                append_with_length(&mut self.body, &mut values)?;
             }
             self.entries_done += 1;
         }
@@ -67,7 +71,7 @@ impl<R: Read> PageCutter<R> {
             write_levels(&levels[first..self.entries_done], *max, &mut body);
         }
         Ok(Some(Page::DataPage {
-            buf: [&body[..], &self.values].concat().into(),
+            buf: [&body[..], &values].concat().into(),
             num_values: (self.entries_done - first) as u32,
             encoding: Encoding::PLAIN,
             def_level_encoding: Encoding::RLE,

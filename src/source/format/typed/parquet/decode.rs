@@ -15,7 +15,7 @@ use super::error::damaged;
 use super::footer::ColumnChunk;
 use super::pages::Pages;
 use super::schema::StoredSchema;
-use crate::error::Result;
+use crate::error::{Failure, Result};
 use crate::source::fetch::RandomAccess;
 use crate::source::format::typed::arrow::TakeBatch;
 use crate::store::PieceReader;
@@ -40,7 +40,7 @@ struct OneChunk(Option<Pages>);
 
 impl Pass<'_> {
     /// If some rows prove far larger than the others, this starts over with smaller batches and skips the rows it gave.
-    /// It also starts over if a huge page could not be cut.
+    /// If it fails after cutting a huge page, it starts over with whole pages.
     pub fn decode(&self, mut readers: Vec<PieceReader>, mut batch_rows: usize, take: TakeBatch) -> Result<()> {
         let (mut given, mut cuts_pages) = (0, true);
         loop {
@@ -59,8 +59,9 @@ impl Pass<'_> {
             let mut budget = budget.lock();
             match budget.failure.take() {
                 _ if seen == self.rows => return Ok(()),
-                _ if cuts_pages && !budget.cuts_pages => cuts_pages = false,
                 Some(_) if budget.is_batch_too_large() && batch_rows > 1 => batch_rows = batch_rows.div_ceil(64),
+                Some(error) if error.failure == Failure::Transient => return Err(error),
+                _ if budget.has_cut_a_page => cuts_pages = false,
                 failure => return Err(failure.unwrap_or_else(|| damaged("its values cannot be decoded"))),
             }
             readers = self.file.readers([self.chunks.iter().map(|chunk| chunk.range.clone()).collect()])?;

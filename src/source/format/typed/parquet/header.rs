@@ -7,8 +7,8 @@ use std::io;
 
 use crate::source::format::typed::wire::{self, malformed};
 
-/// The fields here take no more than this.
-pub const HEADER_START: usize = 32;
+/// A header starts with its page's type and unpacked size, which take no more than this.
+pub const HEADER_START: usize = 12;
 
 /// A data page of the first version, with plain values, levels in runs, and no checksum.
 pub struct PlainPage {
@@ -23,7 +23,7 @@ pub fn unpacked_size(mut header: &[u8]) -> io::Result<usize> {
 }
 
 impl PlainPage {
-    /// `None` for any other page.
+    /// `None` for any other page, and if too little of the header is given.
     pub fn read(mut header: &[u8]) -> Option<Self> {
         const DATA_PAGE: usize = 0;
         const PLAIN: usize = 0;

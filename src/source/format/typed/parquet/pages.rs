@@ -1,6 +1,6 @@
 //! Runs the library's page reader over a column chunk as it is downloaded, and checks each page against the budget.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::budget::PageBudget;
-use super::cut::{PageCutter, is_worth_cutting};
+use super::cut::{PageCutter, is_worth_cutting, memory_to_cut};
 use super::delta::shared_prefix_size;
 use super::error::damaged;
 use super::footer::ColumnChunk;
@@ -33,8 +33,16 @@ pub struct Pages {
     /// The decoded size of the current data page, and the batch that loaded it.
     current: (usize, u64),
     may_cut: bool,
-    /// Set while a huge page is being cut.
-    cutter: Option<PageCutter<io::Take<SharedChunk>>>,
+    cut: Option<Cut>,
+}
+
+/// A huge page that is being cut.
+struct Cut {
+    cutter: PageCutter<io::Take<SharedChunk>>,
+    /// Where the page ends in its chunk.
+    end: u64,
+    /// What the budget holds for the cutter.
+    memory: usize,
 }
 
 /// A column chunk as the library reads it: in order, a page's header and then its body.
@@ -47,8 +55,6 @@ struct ChunkState {
     position: u64,
     /// The first bytes of the header that the library read last.
     header: Vec<u8>,
-    /// Whether the next read is of a new header.
-    is_at_header: bool,
     /// The unpacked size of the current data page.
     page_size: usize,
     budget: Arc<Mutex<PageBudget>>,
@@ -64,8 +70,7 @@ impl Pages {
         let size = chunk.range.end - chunk.range.start;
         let may_cut =
             budget.lock().cuts_pages && chunk.codec == Compression::SNAPPY && leaf.physical_type() == Type::BYTE_ARRAY;
-        let state =
-            ChunkState { reader, size, position: 0, header: Vec::new(), is_at_header: false, page_size: 0, budget };
+        let state = ChunkState { reader, size, position: 0, header: Vec::new(), page_size: 0, budget };
         let shared = SharedChunk(Arc::new(Mutex::new(state)));
         let metadata = ColumnChunkMetaData::builder(leaf.clone())
             .set_compression(chunk.codec)
@@ -73,7 +78,7 @@ impl Pages {
             .set_total_compressed_size(size as i64)
             .build()?;
         let library = SerializedPageReader::new(shared.clone().into(), &metadata, 0, None)?;
-        Ok(Self { library, chunk: shared, leaf, values_left: chunk.values, current: (0, 0), may_cut, cutter: None })
+        Ok(Self { library, chunk: shared, leaf, values_left: chunk.values, current: (0, 0), may_cut, cut: None })
     }
 
     fn next_page(&mut self) -> Result<Option<Page>, ParquetError> {
@@ -92,22 +97,33 @@ impl Pages {
 
     /// `None` if the next page is one for the library.
     fn next_cut_page(&mut self) -> Result<Option<Page>, ParquetError> {
-        let budget = self.chunk.0.lock().budget.clone();
-        let give_up = |_: &io::Error| budget.lock().cuts_pages = false;
-        while self.may_cut {
-            if let Some(cutter) = &mut self.cutter
-                && let Some(page) = cutter.next_page().inspect_err(give_up)?
-            {
+        loop {
+            if self.cut.is_none() {
+                self.cut = self.start_cut()?;
+            }
+            let Some(Cut { cutter, end, memory }) = &mut self.cut else { return Ok(None) };
+            if let Some(page) = cutter.next_page()? {
+                self.chunk.0.lock().admit(page.buffer().len())?;
                 return Ok(Some(page));
             }
-            self.cutter = None;
-            self.library.peek_next_page()?.ok_or_else(malformed)?;
-            let Some(page) = PlainPage::read(&self.chunk.0.lock().header).filter(is_worth_cutting) else { break };
-            self.library.skip_next_page()?;
-            let packed = self.chunk.clone().take(page.packed_size as u64);
-            self.cutter = Some(PageCutter::new(packed, &page, &self.leaf).inspect_err(give_up)?);
+            let state = &mut *self.chunk.0.lock();
+            state.skip_to(*end)?;
+            state.budget.lock().hold(0, *memory);
+            self.cut = None;
         }
-        Ok(None)
+    }
+
+    /// Takes the next page from the library, if it is worth cutting.
+    fn start_cut(&mut self) -> Result<Option<Cut>, ParquetError> {
+        let page = if self.may_cut { PlainPage::read(self.chunk.0.lock().reader.fill_buf()?) } else { None };
+        let Some(page) = page.filter(is_worth_cutting) else { return Ok(None) };
+        let memory = memory_to_cut(&page);
+        self.chunk.0.lock().budget.lock().start_cut(memory).map_err(io::Error::other)?;
+        // The library reads the header, and leaves the body.
+        self.library.skip_next_page()?;
+        let end = self.chunk.0.lock().position + page.packed_size as u64;
+        let cutter = PageCutter::new(self.chunk.clone().take(page.packed_size as u64), &page, &self.leaf)?;
+        Ok(Some(Cut { cutter, end, memory }))
     }
 
     fn account(&mut self, page: &Page) -> io::Result<()> {
@@ -171,6 +187,21 @@ impl Iterator for Pages {
     }
 }
 
+impl ChunkState {
+    fn skip_to(&mut self, position: u64) -> io::Result<()> {
+        let skipped = position.checked_sub(self.position).ok_or_else(malformed)?;
+        if skipped > 0 {
+            self.position += io::copy(&mut self.reader.by_ref().take(skipped), &mut io::sink())?;
+        }
+        Ok(())
+    }
+
+    /// Checks the size of the page that is to replace the current one.
+    fn admit(&self, size: usize) -> io::Result<()> {
+        self.budget.lock().admit(size, self.page_size).map_err(io::Error::other)
+    }
+}
+
 impl Length for SharedChunk {
     fn len(&self) -> u64 {
         self.0.lock().size
@@ -183,19 +214,15 @@ impl ChunkReader for SharedChunk {
     /// The library calls this for a page's header.
     fn get_read(&self, start: u64) -> Result<Self, ParquetError> {
         let state = &mut *self.0.lock();
-        let skipped = start.checked_sub(state.position).ok_or_else(malformed)?;
-        if skipped > 0 {
-            state.position += io::copy(&mut state.reader.by_ref().take(skipped), &mut io::sink())?;
-        }
-        state.is_at_header = true;
+        state.skip_to(start)?;
+        state.header.clear();
         Ok(self.clone())
     }
 
     /// The library calls this for a page's body, which it then unpacks. So this is the moment to check the page's size.
     fn get_bytes(&self, _start: u64, len: usize) -> Result<Bytes, ParquetError> {
         let state = &mut *self.0.lock();
-        let size = unpacked_size(&state.header)?.max(len);
-        state.budget.lock().admit(size, state.page_size).map_err(io::Error::other)?;
+        state.admit(unpacked_size(&state.header)?.max(len))?;
         state.position += len as u64;
         Ok(state.reader.read_bytes(len)?)
     }
@@ -205,9 +232,6 @@ impl Read for SharedChunk {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let state = &mut *self.0.lock();
         let len = state.reader.read(buffer)?;
-        if std::mem::take(&mut state.is_at_header) {
-            state.header.clear();
-        }
         state.header.extend_from_slice(&buffer[..len.min(HEADER_START - state.header.len())]);
         state.position += len as u64;
         Ok(len)

@@ -20,10 +20,11 @@ const PACKED: usize = BLOCK + SHORT;
 const PACKED_END: usize = 512 * KIB;
 /// An element of up to this many bytes is moved as one fixed size, with no branch on its kind.
 const SHORT: usize = 16;
+pub const BUFFER_SIZE: usize = PACKED_END + 2 * SHORT;
 
 pub struct SnappyReader<R> {
     input: R,
-    buffer: Box<[u8; PACKED_END + 2 * SHORT]>,
+    buffer: Box<[u8; BUFFER_SIZE]>,
     unpacked: Range<usize>,
     packed: Range<usize>,
     /// The bytes that are still to be unpacked.
