@@ -85,17 +85,20 @@ impl Catalog {
 
     pub fn read_text(path: &Path) -> Result<String> {
         let size = path.metadata().map_or(0, |file| file.len() as usize);
-        Self::check_size(size, &format!("The catalog file {}", path.display()))?;
+        Self::check_size(
+            size,
+            &format!("The catalog file {}", path.display()),
+            "Split its streams among several syncs",
+        )?;
         super::read_text(path, "catalog")
     }
 
     /// `subject` starts the error's first sentence.
-    pub fn check_size(size: usize, subject: &str) -> Result<()> {
+    pub fn check_size(size: usize, subject: &str, remedy: &str) -> Result<()> {
         let most = machine::memory_limit().map_or(MAX_SIZE, |limit| MAX_SIZE.min(limit / SHARE_OF_MEMORY));
         if size > most {
             return Err(Error::config(format!(
-                "{subject} is larger than {} MiB. The limit is 128 MiB, or a fifth of the container's memory. Split its \
-                 streams among several syncs.",
+                "{subject} is larger than {} MiB. The limit is 128 MiB, or a fifth of the container's memory. {remedy}.",
                 most / MIB
             )));
         }

@@ -71,7 +71,8 @@ fn set_modes(configured: &mut RawObject, is_incremental: bool, mode: Mode) -> se
 }
 
 pub fn from_discovery(catalog: &RawValue) -> Result<Vec<SyncStream>> {
-    Catalog::check_size(catalog.get().len(), "The catalog that the source discovered")?;
+    let remedy = "Narrow the source's config, or give a smaller catalog with `--catalog`";
+    Catalog::check_size(catalog.get().len(), "The catalog that the source discovered", remedy)?;
     let read = || {
         let Streams { streams } = serde_json::from_str(catalog.get())?;
         streams.into_iter().map(SyncStream::discovered).collect::<serde_json::Result<Vec<_>>>()
