@@ -284,6 +284,10 @@ impl<'a> RowEncoder<'a> {
         keeps_originals: bool,
         from_source: &[Change<'c>],
     ) -> Result<Vec<Change<'c>>, RowTooLarge> {
+        // An original is escaped twice over, and is held in several forms while it is written.
+        let originals: usize = self.notes.iter().filter(|_| keeps_originals).map(|note| note.original.len()).sum();
+        self.charge(4 * originals);
+        self.check_size()?;
         let mut changes = from_source.to_vec();
         self.visit_changes(plan, keeps_originals, |texts| {
             let [field, change, reason] = texts.map(|text| String::from_utf8_lossy(text).into_owned().into());
